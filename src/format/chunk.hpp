@@ -1,0 +1,126 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "format/bytes.hpp"
+#include "format/records.hpp"
+
+namespace stepscope::format {
+
+// Decodes a chunk's payload, which must outlive it. Small tables are read at once and the large
+// ones on request. Every method throws FormatError on bytes that break the format.
+class Chunk {
+ public:
+  explicit Chunk(std::string_view payload);
+
+  int64_t base = 0;
+  Status status;
+  std::vector<std::string_view> strings;
+  std::vector<Track> tracks;
+  std::vector<Site> sites;
+  std::vector<Series> series;
+
+  [[nodiscard]] Properties properties() const;
+  [[nodiscard]] std::optional<Ending> ending() const;
+  [[nodiscard]] std::vector<Event> events() const;
+
+  // `type` is spans or open_spans.
+  [[nodiscard]] std::vector<Span> spans(RecordType type) const;
+
+  // With `last`, also those that are still open.
+  template <class Visit>
+  void for_each_span(bool last, Visit visit) const {
+    std::ranges::for_each(spans(RecordType::spans), visit);
+    if (last) std::ranges::for_each(spans(RecordType::open_spans), visit);
+  }
+
+  // `type` is steps or open_steps.
+  template <class Visit>
+  void for_each_step(RecordType type, Visit visit) const {
+    int64_t number = 0;
+    int64_t end = base;
+    for_each_row(type, [&](ByteReader& in) {
+      Step step;
+      step.track = in.index(tracks.size());
+      step.name = in.index(strings.size());
+      const uint64_t flags = in.uint();
+      step.unfinished = (flags & 1) != 0 || type == RecordType::open_steps;
+      step.marked = (flags & 2) != 0;
+      step.number = number = wrapping_add(number, in.sint());
+      step.start = checked_time(wrapping_add(end, in.sint()));
+      step.duration = read_duration(in);
+      step.gap = read_duration(in) - 1;
+      end = step.start + step.duration;
+      visit(step);
+    });
+  }
+
+  // Values of a kind that this build does not know are left out.
+  template <class Visit>
+  void for_each_value(Visit visit) const {
+    Value value{.time = base};
+    for_each_row(RecordType::values, [&](ByteReader& in) {
+      const uint64_t tag = in.uint();
+      if ((tag & 4) != 0) value.track = in.index(tracks.size());
+      if (tag / 8 >= series.size() || tracks.empty()) malformed("an index is out of range");
+      value.series = static_cast<uint32_t>(tag / 8);
+      value.time = wrapping_add(value.time, in.sint());
+      const auto form = static_cast<ValueForm>(tag & 3);
+      value.value = form == ValueForm::integer ? static_cast<double>(in.sint())
+                    : form == ValueForm::f32   ? in.fixed<float>()
+                                               : in.fixed<double>();
+      if (series[value.series].kind != SeriesKind::unknown) visit(value);
+    });
+  }
+
+  template <class Visit>
+  void for_each_open_scope(Visit visit) const {
+    for_each_row(RecordType::open_scopes, [&](ByteReader& in) {
+      const uint32_t track = in.index(tracks.size());
+      visit(track, OpenScope{.site = in.index(sites.size()),
+                             .id = in.uint(),
+                             .start = read_time(in),
+                             .child_ns = read_duration(in)});
+    });
+  }
+
+  [[nodiscard]] std::string_view body(RecordType type) const {
+    return bodies_[static_cast<size_t>(type)];
+  }
+
+  // Bounds times and durations, so that the sum of two cannot overflow.
+  static int64_t checked_time(int64_t time) {
+    if (static_cast<uint64_t>(time) >= uint64_t{1} << 62) malformed("a time is out of range");
+    return time;
+  }
+
+ private:
+  template <class ReadRow>
+  void for_each_row(RecordType type, ReadRow read_row) const {
+    if (body(type).empty()) return;
+    ByteReader in(body(type));
+    for (size_t left = in.count(); left > 0; --left) read_row(in);
+  }
+
+  static int64_t read_duration(ByteReader& in) {
+    return checked_time(static_cast<int64_t>(in.uint()));
+  }
+  int64_t read_time(ByteReader& in) const { return checked_time(wrapping_add(base, in.sint())); }
+  std::string_view read_string(ByteReader& in) const { return strings[in.index(strings.size())]; }
+
+  std::array<std::string_view, kRecordTypes> bodies_;
+};
+
+Ending read_ending(ByteReader& in);
+
+template <class ReadText>
+Site read_site(ByteReader& in, ReadText read_text) {
+  Site site{.name = read_text(), .cat = read_text(), .args = read_text()};
+  const uint64_t present = in.uint();
+  if ((present & 1) != 0) site.flops = in.fixed<double>();
+  if ((present & 2) != 0) site.bytes = in.fixed<double>();
+  return site;
+}
+
+}  // namespace stepscope::format

@@ -1,0 +1,256 @@
+#include "format/chunk_builder.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "format/chunk.hpp"
+
+namespace stepscope::format {
+namespace {
+
+uint64_t flags(bool first, bool second) { return (first ? 1U : 0U) | (second ? 2U : 0U); }
+
+ValueForm shortest_form(double value) {
+  constexpr double kShortInteger = 1LL << 48;
+  const double size = std::abs(value);
+  if (size < kShortInteger && static_cast<double>(static_cast<int64_t>(value)) == value &&
+      (value != 0 || !std::signbit(value))) {
+    return ValueForm::integer;
+  }
+  if (!std::isfinite(value) ||
+      (size <= std::numeric_limits<float>::max() && static_cast<float>(value) == value)) {
+    return ValueForm::f32;
+  }
+  return ValueForm::f64;
+}
+
+}  // namespace
+
+void write_ending(ByteWriter& out, const Ending& ending) {
+  out.uint(static_cast<uint64_t>(ending.state));
+  out.uint(flags(ending.signal.has_value(), ending.exit_code.has_value()));
+  out.sint(ending.signal.value_or(0));
+  out.sint(ending.exit_code.value_or(0));
+  out.bytes(ending.message);
+}
+
+void ChunkBuilder::reset(int64_t base, uint64_t first_scope_id) {
+  base_ = base;
+  first_scope_id_ = first_scope_id;
+  header_ = {};
+  strings_.clear();
+  sites_.clear();
+  series_.clear();
+  tracks_.clear();
+  for (Rows& table : rows_) {
+    table.bytes.clear();
+    table.count = 0;
+    table.last_time = base;
+    table.last_number = 0;
+  }
+  edges_.reset(base);
+  value_track_ = 0;
+  ending_.clear();
+}
+
+uint32_t ChunkBuilder::site(const Site& site) {
+  scratch_.clear();
+  write_site(scratch_, site, [&](std::string_view text) { scratch_.uint(string(text)); });
+  const uint32_t known = sites_.size();
+  const uint32_t index = sites_.add(scratch_.view());
+  if (index == known) edges_.add_site();
+  return index;
+}
+
+Site ChunkBuilder::site_at(uint32_t index) const {
+  ByteReader in(sites_[index]);
+  return read_site(in, [&] { return strings_[in.index(strings_.size())]; });
+}
+
+uint32_t ChunkBuilder::series(const Series& series) {
+  scratch_.clear();
+  scratch_.uint(string(series.name));
+  scratch_.uint(string(series.unit));
+  scratch_.uint(static_cast<uint64_t>(series.kind));
+  return series_.add(scratch_.view());
+}
+
+uint32_t ChunkBuilder::add_track(const Track& track) {
+  tracks_.push_back({.track = track, .name = string(track.name)});
+  return static_cast<uint32_t>(tracks_.size() - 1);
+}
+
+void ChunkBuilder::update_track(uint32_t index, const Track& track) {
+  tracks_[index] = {.track = track, .name = string(track.name)};
+}
+
+ByteWriter& ChunkBuilder::new_row(RecordType type) {
+  ++rows(type).count;
+  return rows(type).bytes;
+}
+
+void ChunkBuilder::put_step(RecordType type, const Step& step) {
+  Rows& table = rows(type);
+  ByteWriter& out = new_row(type);
+  out.uint(step.track);
+  out.uint(step.name);
+  out.uint(flags(step.unfinished, step.marked));
+  out.sint(wrapping_sub(step.number, table.last_number));
+  out.sint(step.start - table.last_time);
+  out.uint(static_cast<uint64_t>(step.duration));
+  out.uint(static_cast<uint64_t>(step.gap + 1));
+  table.last_number = step.number;
+  table.last_time = step.start + step.duration;
+}
+
+void ChunkBuilder::add_step(const Step& step) {
+  put_step(RecordType::steps, step);
+  header_.steps.include(step.number);
+  ++header_.step_count;
+  cover(step.start);
+  cover(step.start + step.duration);
+}
+
+void ChunkBuilder::add_open_step(const Step& step) { put_step(RecordType::open_steps, step); }
+
+void ChunkBuilder::add_open_scope(uint32_t track, const OpenScope& scope) {
+  ByteWriter& out = new_row(RecordType::open_scopes);
+  out.uint(track);
+  out.uint(scope.site);
+  out.uint(scope.id);
+  out.sint(scope.start - base_);
+  out.uint(static_cast<uint64_t>(scope.child_ns));
+}
+
+void ChunkBuilder::put_span(RecordType type, const Span& span) {
+  ByteWriter& out = new_row(type);
+  out.uint(span.track);
+  out.uint(span.scope.site);
+  out.uint(flags(span.unclosed, span.detached));
+  out.uint(span.scope.id);
+  out.uint(span.parent_id);
+  out.uint(span.depth);
+  out.sint(span.scope.start - base_);
+  out.uint(static_cast<uint64_t>(span.duration));
+  out.uint(static_cast<uint64_t>(span.scope.child_ns));
+}
+
+void ChunkBuilder::add_span(const Span& span) {
+  put_span(RecordType::spans, span);
+  cover(span.scope.start);
+  cover(span.scope.start + span.duration);
+}
+
+void ChunkBuilder::add_open_span(const Span& span) { put_span(RecordType::open_spans, span); }
+
+void ChunkBuilder::add_value(const Value& value) {
+  Rows& table = rows(RecordType::values);
+  ByteWriter& out = new_row(RecordType::values);
+  const ValueForm form = shortest_form(value.value);
+  const bool new_track = value.track != value_track_;
+  out.uint(uint64_t{value.series} * 8 + (new_track ? 4 : 0) + static_cast<uint64_t>(form));
+  if (new_track) out.uint(value.track);
+  out.sint(value.time - table.last_time);
+  if (form == ValueForm::integer) {
+    out.sint(static_cast<int64_t>(value.value));
+  } else if (form == ValueForm::f32) {
+    out.fixed(static_cast<float>(value.value));
+  } else {
+    out.fixed(value.value);
+  }
+  value_track_ = value.track;
+  table.last_time = value.time;
+  cover(value.time);
+}
+
+void ChunkBuilder::add_event(const Event& event) {
+  ByteWriter& out = new_row(RecordType::events);
+  out.uint(event.track);
+  out.sint(event.time - base_);
+  out.uint(string(event.name));
+  out.uint(string(event.args));
+  cover(event.time);
+}
+
+void ChunkBuilder::set_properties(const Properties& properties) {
+  header_.flags |= ChunkHeader::kHasProperties;
+  for (const auto& [key, value] : properties) {
+    ByteWriter& out = new_row(RecordType::properties);
+    out.bytes(key);
+    out.bytes(value);
+  }
+}
+
+void ChunkBuilder::set_ending(const Ending& ending) { write_ending(ending_, ending); }
+
+bool ChunkBuilder::has_data() const {
+  using enum RecordType;
+  return edges_.count() > 0 ||
+         std::ranges::any_of(std::array{steps, spans, values, events}, [&](RecordType type) {
+           return rows_[static_cast<size_t>(type)].count > 0;
+         });
+}
+
+void ChunkBuilder::put_record(RecordType type, std::string_view head, std::string_view body) {
+  out_.uint(static_cast<uint64_t>(type));
+  out_.uint(head.size() + body.size());
+  out_.raw(head);
+  out_.raw(body);
+}
+
+void ChunkBuilder::put_rows(RecordType type, uint64_t count, std::string_view body) {
+  if (count == 0) return;
+  scratch_.clear();
+  scratch_.uint(count);
+  put_record(type, scratch_.view(), body);
+}
+
+std::string_view ChunkBuilder::finish(uint64_t sequence, const Status& status) {
+  out_.clear();
+  out_.fixed(ChunkHeader{});
+
+  scratch_.clear();
+  scratch_.sint(base_);
+  scratch_.sint(status.now - base_);
+  scratch_.sint(status.wall - status.now);
+  scratch_.sint(status.monotonic);
+  scratch_.uint(status.dropped);
+  scratch_.uint(status.shortened);
+  put_record(RecordType::status, scratch_.view());
+  if (ending_.size() > 0) put_record(RecordType::ending, ending_.view());
+
+  for (const auto& [track, name] : tracks_) {
+    ByteWriter& out = new_row(RecordType::tracks);
+    for (const uint64_t field : {track.id, static_cast<uint64_t>(track.kind), track.thread,
+                                 track.inherits, track.tid, uint64_t{name}}) {
+      out.uint(field);
+    }
+    out.uint(flags(track.has_steps, false));
+  }
+  for (uint32_t i = 0; i < strings_.size(); ++i) new_row(RecordType::strings).bytes(strings_[i]);
+  put_rows(RecordType::sites, sites_.size(), sites_.concatenated());
+  put_rows(RecordType::series, series_.size(), series_.concatenated());
+  for (size_t type = 0; type < rows_.size(); ++type) {
+    put_rows(static_cast<RecordType>(type), rows_[type].count, rows_[type].bytes.view());
+  }
+  if (edges_.count() > 0) {
+    cover(edges_.earliest());
+    const std::string_view bits = edges_.finish();
+    scratch_.clear();
+    scratch_.uint(first_scope_id_);
+    scratch_.uint(edges_.count());
+    scratch_.uint(bits.size());
+    put_record(RecordType::edges, scratch_.view(), bits);
+  }
+
+  if (has_data() || rows(RecordType::open_steps).count + rows(RecordType::open_spans).count > 0) {
+    header_.flags |= ChunkHeader::kHasData;
+  }
+  header_.sequence = sequence;
+  cover(status.now);
+  const std::string header = encode_chunk_header(header_, out_.view().substr(sizeof header_));
+  std::ranges::copy(header, out_.data());
+  return out_.view();
+}
+
+}  // namespace stepscope::format

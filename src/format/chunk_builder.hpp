@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "format/edge_writer.hpp"
+#include "format/framing.hpp"
+#include "format/records.hpp"
+#include "format/row_set.hpp"
+
+namespace stepscope::format {
+
+// Encodes one chunk at a time, and keeps its buffers for the next.
+class ChunkBuilder {
+ public:
+  void reset(int64_t base, uint64_t first_scope_id);
+
+  // Each returns the index by which other rows of this chunk refer to it.
+  uint32_t string(std::string_view text) { return strings_.add(text); }
+  uint32_t site(const Site& site);
+  uint32_t series(const Series& series);
+  uint32_t add_track(const Track& track);
+  void update_track(uint32_t index, const Track& track);
+
+  // The texts last until the next string is added.
+  [[nodiscard]] Site site_at(uint32_t index) const;
+
+  void add_step(const Step& step);
+  void add_open_step(const Step& step);
+  void add_open_scope(uint32_t track, const OpenScope& scope);
+  void add_span(const Span& span);
+  void add_open_span(const Span& span);
+  void add_value(const Value& value);
+  void add_event(const Event& event);
+  void set_properties(const Properties& properties);
+  void set_ending(const Ending& ending);
+
+  EdgeWriter& edges() { return edges_; }
+
+  // Widens the time range, as the caller must for an open scope that ends in this chunk.
+  void cover(int64_t time) { header_.times.include(time); }
+
+  [[nodiscard]] bool has_data() const;
+
+  // The whole chunk, valid until the next call.
+  std::string_view finish(uint64_t sequence, const Status& status);
+
+ private:
+  struct Rows {
+    ByteWriter bytes;
+    uint64_t count = 0;
+    int64_t last_time = 0;
+    int64_t last_number = 0;
+  };
+  struct TrackRow {
+    Track track;
+    uint32_t name;
+  };
+
+  Rows& rows(RecordType type) { return rows_[static_cast<size_t>(type)]; }
+  ByteWriter& new_row(RecordType type);
+  void put_step(RecordType type, const Step& step);
+  void put_span(RecordType type, const Span& span);
+  void put_record(RecordType type, std::string_view head, std::string_view body = {});
+  void put_rows(RecordType type, uint64_t count, std::string_view body);
+
+  int64_t base_ = 0;
+  uint64_t first_scope_id_ = 0;
+  ChunkHeader header_;
+  RowSet strings_;
+  RowSet sites_;
+  RowSet series_;
+  std::vector<TrackRow> tracks_;
+  std::array<Rows, kRecordTypes> rows_;
+  EdgeWriter edges_;
+  uint32_t value_track_ = 0;
+  ByteWriter ending_;
+  ByteWriter scratch_;
+  ByteWriter out_;
+};
+
+// Shared with the journal, which keeps the same things between chunks.
+void write_ending(ByteWriter& out, const Ending& ending);
+
+template <class WriteText>
+void write_site(ByteWriter& out, const Site& site, WriteText write_text) {
+  for (const std::string_view text : {site.name, site.cat, site.args}) write_text(text);
+  out.uint((site.flops != 0 ? 1U : 0U) | (site.bytes != 0 ? 2U : 0U));
+  if (site.flops != 0) out.fixed(site.flops);
+  if (site.bytes != 0) out.fixed(site.bytes);
+}
+
+}  // namespace stepscope::format

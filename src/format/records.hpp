@@ -1,0 +1,133 @@
+// The records of a chunk, under the names that docs/format.md gives them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace stepscope::format {
+
+enum class RecordType : uint8_t {
+  status = 1,
+  strings,
+  properties,
+  ending,
+  tracks,
+  sites,
+  steps,
+  open_steps,
+  open_scopes,
+  edges,
+  spans,
+  open_spans,
+  series,
+  values,
+  events,
+};
+inline constexpr size_t kRecordTypes = static_cast<size_t>(RecordType::events) + 1;
+
+inline constexpr int64_t kUnknown = -1;
+
+struct Status {
+  int64_t now = 0;
+  int64_t wall = 0;
+  int64_t monotonic = 0;
+  uint64_t dropped = 0;
+  uint64_t shortened = 0;
+};
+
+using Properties = std::map<std::string, std::string, std::less<>>;
+
+enum class EndState : uint8_t { finished = 1, exception, killed };
+
+struct Ending {
+  EndState state = EndState::finished;
+  std::optional<int64_t> signal;
+  std::optional<int64_t> exit_code;
+  std::string message;
+};
+
+enum class TrackKind : uint8_t { thread, task };
+
+struct Track {
+  uint64_t id = 0;
+  TrackKind kind = TrackKind::thread;
+  uint64_t thread = 0;
+  uint64_t inherits = 0;
+  uint64_t tid = 0;
+  std::string_view name;
+  bool has_steps = false;
+};
+
+struct Site {
+  std::string_view name;
+  std::string_view cat;
+  std::string_view args;
+  double flops = 0;
+  double bytes = 0;
+};
+
+struct Step {
+  uint32_t track = 0;
+  uint32_t name = 0;
+  bool unfinished = false;
+  bool marked = false;
+  int64_t number = 0;
+  int64_t start = 0;
+  int64_t duration = 0;
+  int64_t gap = kUnknown;
+};
+
+struct OpenScope {
+  uint32_t site = 0;
+  uint64_t id = 0;
+  int64_t start = 0;
+  int64_t child_ns = 0;
+};
+
+struct Span {
+  uint32_t track = 0;
+  OpenScope scope;
+  bool unclosed = false;
+  bool detached = false;
+  uint64_t parent_id = 0;
+  uint32_t depth = 0;
+  int64_t duration = 0;
+};
+
+enum class SeriesKind : uint8_t { metric, summed_metric, work, level, change, unknown };
+
+struct Series {
+  std::string_view name;
+  std::string_view unit;
+  SeriesKind kind = SeriesKind::metric;
+
+  [[nodiscard]] bool is_counter() const {
+    return kind == SeriesKind::level || kind == SeriesKind::change;
+  }
+  [[nodiscard]] bool adds_up() const {
+    return kind != SeriesKind::metric && kind != SeriesKind::level;
+  }
+  auto operator<=>(const Series&) const = default;
+};
+
+enum class ValueForm : uint8_t { integer, f32, f64 };
+
+struct Value {
+  uint32_t track = 0;
+  uint32_t series = 0;
+  int64_t time = 0;
+  double value = 0;
+};
+
+struct Event {
+  uint32_t track = 0;
+  int64_t time = 0;
+  std::string_view name;
+  std::string_view args;
+};
+
+}  // namespace stepscope::format

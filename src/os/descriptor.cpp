@@ -1,0 +1,73 @@
+#include "os/descriptor.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+namespace stepscope::os {
+
+bool Descriptor::open(const char* path, int flags, mode_t mode) {
+  close();
+  int fd = ::open(path, flags | O_CLOEXEC, mode);
+  if (fd >= 0 && fd <= STDERR_FILENO) {
+    // A standard stream is closed, and what the program prints must not land in our file.
+    const int low = fd;
+    fd = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(low);
+  }
+  if (fd < 0) return false;
+  struct stat info{};
+  fstat(fd, &info);
+  device_ = info.st_dev;
+  inode_ = info.st_ino;
+  fd_.store(fd, std::memory_order_release);
+  return true;
+}
+
+void Descriptor::close() {
+  const bool ours = status().has_value();
+  const int fd = fd_.exchange(-1);
+  if (ours) ::close(fd);
+}
+
+std::optional<struct stat> Descriptor::status() const {
+  struct stat info{};
+  const int fd = get();
+  if (fd < 0 || fstat(fd, &info) != 0 || info.st_dev != device_ || info.st_ino != inode_) {
+    return std::nullopt;
+  }
+  return info;
+}
+
+int write_all(int fd, std::string_view& data) {
+  while (!data.empty()) {
+    const ssize_t written = write(fd, data.data(), data.size());
+    if (written < 0 && errno != EINTR) return errno;
+    if (written > 0) data.remove_prefix(static_cast<size_t>(written));
+  }
+  return 0;
+}
+
+bool within_file_size_limit(size_t size) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+std::string read_text(const char* path) {
+  std::string text;
+  Descriptor file;
+  if (!file.open(path, O_RDONLY)) return text;
+  std::array<char, 4096> buffer{};
+  for (ssize_t got = 0; (got = read(file.get(), buffer.data(), buffer.size())) > 0;) {
+    text.append(buffer.data(), static_cast<size_t>(got));
+  }
+  return text;
+}
+
+std::string describe_error(int error) { return std::generic_category().message(error); }
+
+}  // namespace stepscope::os

@@ -1,0 +1,23 @@
+// What tells one process from every other, also after its pid has been reused.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace stepscope::os {
+
+// Each is empty where it cannot be read.
+std::string host_name();
+std::string boot_id();
+std::string pid_namespace();
+
+// When the process began, in the kernel's units; empty if it is gone or a zombie.
+std::string process_started(int64_t pid);
+
+// Of this process, rounded down; 0 where it cannot be read.
+int64_t process_age_ns();
+
+int64_t monotonic_ns();
+int64_t wall_ns();
+
+}  // namespace stepscope::os
