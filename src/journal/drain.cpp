@@ -1,0 +1,306 @@
+#include "journal/drain.hpp"
+
+#include <algorithm>
+
+namespace stepscope::journal {
+
+using format::ByteReader;
+using format::ByteWriter;
+using format::malformed;
+
+void Drain::State::save(ByteWriter& out) const {
+  out.uint(sequence);
+  out.uint(dropped);
+  out.uint(properties_changed ? 1 : 0);
+  timebase.save(out);
+  out.uint(properties.size());
+  for (const auto& [key, value] : properties) {
+    out.bytes(key);
+    out.bytes(value);
+  }
+  out.uint(lanes.size());
+  for (const LaneState& lane : lanes) {
+    for (const uint64_t field : {lane.thread, lane.track, lane.inherits, uint64_t{lane.page},
+                                 uint64_t{lane.word}, uint64_t{lane.retired}}) {
+      out.uint(field);
+    }
+  }
+}
+
+void Drain::State::restore(ByteReader& in) {
+  sequence = in.uint();
+  dropped = in.uint();
+  properties_changed = in.uint() != 0;
+  timebase.restore(in);
+  for (size_t left = in.count(); left > 0; --left) {
+    const std::string key(in.bytes());
+    properties[key] = in.bytes();
+  }
+  lanes.resize(in.count());
+  for (LaneState& lane : lanes) {
+    lane = {.thread = in.uint(),
+            .track = in.uint(),
+            .inherits = in.uint(),
+            .page = in.index(UINT32_MAX),
+            .word = in.index(kPageWords),
+            .retired = in.uint() != 0};
+  }
+}
+
+std::string Drain::first_checkpoint(const Timebase& timebase, int64_t start,
+                                    const format::Properties& properties) {
+  ByteWriter out;
+  State{.timebase = timebase, .properties = properties}.save(out);
+  Assembler(start).save(out);
+  return std::string(out.view());
+}
+
+Drain::Drain(View journal, std::string_view checkpoint) : journal_(journal) {
+  checkpoint_.raw(checkpoint);
+}
+
+const Drain::Result& Drain::run(const Pass& pass) {
+  ByteReader saved(checkpoint_.view());
+  state_.restore(saved);
+  assembler_.restore(saved, state_.timebase.latest().time);
+  chunk_sites_.clear();
+  result_ = {};
+  if (pass.now) state_.timebase.advance(*pass.now);
+
+  sweep(!pass.now || pass.ending);
+  resolve_foreign_ends();
+
+  const format::Status now = status(!pass.now || pass.ending);
+  format::ChunkBuilder& chunk = assembler_.chunk();
+  if (pass.ending) {
+    if (pass.ending->state != format::EndState::killed) assembler_.end_recording(now.now);
+    chunk.set_ending(*pass.ending);
+  }
+  // Said again now and then, so that no one chunk is the only one to say whose capture this is.
+  const bool repeat_properties = pass.ending || state_.sequence % 256 == 1;
+  if (state_.properties_changed || pass.ending || pass.even_if_idle || assembler_.changed() ||
+      now.dropped != state_.dropped) {
+    if (state_.properties_changed || repeat_properties) chunk.set_properties(state_.properties);
+    result_.chunk = assembler_.finish(state_.sequence++, now);
+    state_.properties_changed = false;
+    state_.dropped = now.dropped;
+  }
+
+  checkpoint_.clear();
+  state_.save(checkpoint_);
+  assembler_.save(checkpoint_);
+  result_.checkpoint = checkpoint_.view();
+  return result_;
+}
+
+format::Status Drain::status(bool final) const {
+  const Anchor& anchor = state_.timebase.latest();
+  const Header& header = journal_.header();
+  const int64_t later = std::max<int64_t>(assembler_.last_time() - anchor.time, 0);
+  return {.now = anchor.time + later,
+          .wall = anchor.wall + later,
+          .monotonic = anchor.monotonic + later,
+          .dropped = header.dropped + assembler_.dropped() + (final ? header.waiting.load() : 0),
+          .shortened = header.shortened};
+}
+
+void Drain::sweep(bool to_the_end) {
+  const size_t count = journal_.header().lanes.load(std::memory_order_acquire);
+  if (count > kMaxLanes) malformed("the journal has too many threads");
+  if (count > state_.lanes.size()) state_.lanes.resize(count);
+  for (uint32_t index = 0; index < count; ++index) {
+    const Lane& shared = journal_.lane(index);
+    LaneState& lane = state_.lanes[index];
+    const uint64_t thread = shared.thread.load(std::memory_order_acquire);
+    if (thread != lane.thread) {
+      lane = {.thread = thread, .track = thread, .page = shared.first_page};
+      assembler_.track(thread).tid = shared.tid;
+    }
+    if (thread == 0 || lane.retired || lane.page >= journal_.pages()) continue;
+    const bool exited = shared.exited.load(std::memory_order_acquire) != 0;
+    drain_lane(lane, to_the_end || exited);
+    if (exited) {
+      assembler_.end_thread(thread);
+      lane.retired = true;
+      result_.pages.push_back(lane.page);
+      result_.lanes.push_back(index);
+    }
+  }
+}
+
+Assembler::Track& Drain::enter_track(const LaneState& lane) {
+  Assembler::Track& thread = assembler_.track(lane.thread);
+  if (lane.track == lane.thread) return thread;
+  Assembler::Track& task = assembler_.track(lane.track);
+  task.thread = lane.thread;
+  task.inherits = lane.inherits;
+  task.tid = thread.tid;
+  task.name = thread.name;
+  return task;
+}
+
+bool Drain::turn_page(LaneState& lane) {
+  const uint64_t link = journal_.page(lane.page)[kLinkWord].load(std::memory_order_acquire);
+  if (link == 0 || link > journal_.pages()) return false;
+  if (result_.pages.size() > journal_.pages()) malformed("the journal's pages form a loop");
+  result_.pages.push_back(lane.page);
+  lane.page = static_cast<uint32_t>(link - 1);
+  lane.word = 0;
+  return true;
+}
+
+[[gnu::always_inline]] inline uint32_t Drain::chunk_site(uint32_t site) {
+  if (site < chunk_sites_.size() && chunk_sites_[site] != 0) [[likely]] {
+    return chunk_sites_[site] - 1;
+  }
+  return add_chunk_site(site);
+}
+
+uint32_t Drain::add_chunk_site(uint32_t site) {
+  const size_t size = journal_.header().sites_size.load(std::memory_order_acquire);
+  if (size > kSiteArea.size || size < sites_read_) malformed("the journal's names are damaged");
+  ByteReader in({journal_.at(kSiteArea) + sites_read_, size - sites_read_});
+  while (in.remaining() > 0) sites_.push_back(read_site(in));
+  sites_read_ = size;
+
+  const bool known = site >= 1 && site <= sites_.size();
+  const uint32_t index =
+      assembler_.chunk().site(known ? sites_[site - 1] : format::Site{.name = "(unknown)"});
+  if (site >= chunk_sites_.size()) chunk_sites_.resize(site + 1);
+  chunk_sites_[site] = index + 1;
+  return index;
+}
+
+void Drain::drain_lane(LaneState& lane, bool to_the_end) {
+  Assembler::Track* track = &enter_track(lane);
+  const Timebase timebase = state_.timebase;
+  for (;;) {
+    const Word* page = journal_.page(lane.page);
+    uint64_t word = 0;
+    size_t at = lane.word;
+    for (; at < kLinkWord; ++at) {
+      word = page[at].load(std::memory_order_acquire);
+      const auto code = static_cast<uint16_t>(word);
+      if (code >= kEnd) {
+        assembler_.end_scope(*track, code - kEnd, timebase.time_of(word));
+      } else if (code != 0 && code < kLong) {
+        assembler_.begin_scope(*track, chunk_site(code), code, timebase.time_of(word));
+      } else {
+        break;
+      }
+    }
+    lane.word = static_cast<uint32_t>(at);
+    if (at == kLinkWord) {
+      // A busy thread would be chased for as long as there are free pages.
+      const bool caught_up = !to_the_end && track->last_time > timebase.latest().time;
+      if (caught_up || !turn_page(lane)) return;
+    } else {
+      if (word == 0 || !gather(lane, word & (kLong - 1))) return;
+      apply(lane, track, timebase.time_of(word));
+    }
+  }
+}
+
+bool Drain::gather(LaneState& lane, size_t words) {
+  entry_.clear();
+  for (++lane.word; words > 0; --words) {
+    if (lane.word == kLinkWord && !turn_page(lane)) return false;
+    entry_.fixed(journal_.page(lane.page)[lane.word++].load(std::memory_order_relaxed));
+  }
+  return true;
+}
+
+void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
+  ByteReader in(entry_.view());
+  switch (const auto type = in.fixed<Entry>()) {
+    case Entry::scope_begin:
+    case Entry::span_begin: {
+      const uint32_t key = key_of(in.uint());
+      const uint32_t site = assembler_.chunk().site(read_site(in));
+      if (type == Entry::scope_begin) {
+        assembler_.begin_scope(*track, site, key, time);
+      } else {
+        assembler_.begin_span(*track, site, key, time);
+      }
+      return;
+    }
+    case Entry::step_begin: {
+      const uint32_t key = key_of(in.uint());
+      const auto flags = static_cast<unsigned>(in.uint());
+      const int64_t number = in.sint();
+      assembler_.begin_step(
+          *track, {.key = key, .name = std::string(in.bytes()), .number = number, .start = time},
+          flags);
+      return;
+    }
+    case Entry::step_number: {
+      const uint64_t token = in.uint();
+      Assembler::renumber_step(assembler_.track(track_of(token)), key_of(token), in.sint());
+      return;
+    }
+    case Entry::scope_end:
+    case Entry::span_end:
+    case Entry::step_end:
+      if (!apply_end(entry_.view(), time, &lane)) {
+        foreign_ends_.push_back({.entry = std::string(entry_.view()), .time = time});
+      }
+      return;
+    case Entry::value:
+      assembler_.add_value(*track, read_value(in), time);
+      return;
+    case Entry::event: {
+      const std::string_view name = in.bytes();
+      assembler_.add_event(*track, name, in.bytes(), time);
+      return;
+    }
+    case Entry::track:
+      lane.track = in.uint();
+      lane.inherits = in.uint();
+      track = &enter_track(lane);
+      return;
+    case Entry::thread_name:
+      assembler_.track(lane.thread).name = track->name = in.bytes();
+      return;
+    case Entry::property: {
+      const std::string key(in.bytes());
+      state_.properties[key] = in.bytes();
+      state_.properties_changed = true;
+      return;
+    }
+  }
+  malformed("the journal has an entry of an unknown type");
+}
+
+// With a `source`, takes only an end that came from the thread of its begin.
+bool Drain::apply_end(std::string_view entry, int64_t time, const LaneState* source) {
+  ByteReader in(entry);
+  const auto type = in.fixed<Entry>();
+  const uint64_t token = in.uint();
+  Assembler::Track* track = assembler_.find_track(track_of(token));
+  if (track == nullptr || (source != nullptr && source->thread != track->thread)) return false;
+  // On its own thread, an end follows all that came before it; a step's does so strictly.
+  if (source != nullptr) time = std::max(time, track->last_time + (type == Entry::step_end));
+
+  if (type == Entry::scope_end) return assembler_.end_any_scope(*track, key_of(token), time);
+  const bool given_up = in.uint() != 0;
+  if (type == Entry::span_end) return assembler_.end_span(*track, key_of(token), time, given_up);
+  const int64_t number = in.sint();
+  counters_.clear();
+  for (size_t left = in.count(); left > 0; --left) counters_.push_back(read_value(in));
+  return assembler_.end_step(*track, key_of(token), time, number, given_up, counters_);
+}
+
+// A begin was written before its end, so one more sweep finds it. What is unmatched even then
+// began before this recording, or was dropped.
+void Drain::resolve_foreign_ends() {
+  for (;;) {
+    std::erase_if(foreign_ends_, [&](const ForeignEnd& end) {
+      return apply_end(end.entry, end.time, nullptr) || end.retried;
+    });
+    if (foreign_ends_.empty()) return;
+    for (ForeignEnd& end : foreign_ends_) end.retried = true;
+    sweep(true);
+  }
+}
+
+}  // namespace stepscope::journal

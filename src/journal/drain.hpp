@@ -1,0 +1,94 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "journal/assembler.hpp"
+#include "journal/layout.hpp"
+#include "journal/timebase.hpp"
+
+namespace stepscope::journal {
+
+// Turns what is in a journal's rings into the next chunk. It only reads the journal, so it serves
+// the writer thread and whoever finds the journal of a running or dead process.
+class Drain {
+ public:
+  struct Pass {
+    std::optional<Anchor> now;  // absent outside the recording process
+    std::optional<format::Ending> ending;
+    bool even_if_idle = false;
+  };
+
+  struct Result {
+    std::string_view chunk;  // empty if there was nothing to say
+    std::string_view checkpoint;
+    // Free for reuse once the chunk is stored and the checkpoint committed.
+    std::vector<uint32_t> pages;
+    std::vector<uint32_t> lanes;
+  };
+
+  // What a new journal begins with.
+  static std::string first_checkpoint(const Timebase& timebase, int64_t start,
+                                      const format::Properties& properties);
+
+  Drain(View journal, std::string_view checkpoint);
+
+  // The result lasts until the next call. Throws FormatError if the journal is damaged.
+  const Result& run(const Pass& pass);
+
+ private:
+  struct LaneState {
+    uint64_t thread = 0;
+    uint64_t track = 0;
+    uint64_t inherits = 0;
+    uint32_t page = 0;
+    uint32_t word = 0;
+    bool retired = false;
+  };
+
+  struct State {
+    uint64_t sequence = 0;
+    uint64_t dropped = 0;
+    bool properties_changed = true;
+    Timebase timebase;
+    format::Properties properties;
+    std::vector<LaneState> lanes;
+
+    void save(format::ByteWriter& out) const;
+    void restore(format::ByteReader& in);
+  };
+
+  // An end that came from another thread than its begin, which may not have been drained yet.
+  struct ForeignEnd {
+    std::string entry;
+    int64_t time = 0;
+    bool retried = false;
+  };
+
+  void sweep(bool to_the_end);
+  void drain_lane(LaneState& lane, bool to_the_end);
+  bool turn_page(LaneState& lane);
+  bool gather(LaneState& lane, size_t words);
+  void apply(LaneState& lane, Assembler::Track*& track, int64_t time);
+  bool apply_end(std::string_view entry, int64_t time, const LaneState* source);
+  void resolve_foreign_ends();
+  Assembler::Track& enter_track(const LaneState& lane);
+  uint32_t chunk_site(uint32_t site);
+  uint32_t add_chunk_site(uint32_t site);
+  format::Status status(bool final) const;
+
+  View journal_;
+  State state_;
+  Assembler assembler_;
+  format::ByteWriter checkpoint_;
+  format::ByteWriter entry_;
+  std::vector<format::Site> sites_;
+  size_t sites_read_ = 0;
+  std::vector<uint32_t> chunk_sites_;  // by journal site: this chunk's index + 1, or 0
+  std::vector<ForeignEnd> foreign_ends_;
+  std::vector<NamedValue> counters_;
+  Result result_;
+};
+
+}  // namespace stepscope::journal

@@ -1,0 +1,134 @@
+// The exported functions that start and stop recording, and the hooks for load, fork and exit.
+#include <pthread.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "record/boundary.hpp"
+#include "record/problem.hpp"
+#include "record/recorder.hpp"
+
+void stepscope::record::switch_off_after_exception() noexcept {
+  if (current_recording.exchange(0) == 0) return;
+  static_cast<void>(std::fputs(
+      "stepscope: recording has stopped for lack of memory. The program goes on.\n", stderr));
+}
+
+namespace {
+
+using namespace stepscope;
+using namespace stepscope::record;
+
+thread_local std::string start_error;
+
+// What this thread could not write for lack of room is tried again once there is some.
+bool flush_with_backlog(bool even_without) {
+  const std::shared_ptr<Writer> writer = Recorder::get().writer();
+  if (!writer) return true;
+  Producer* producer = this_thread.producer != nullptr ? Producer::ready(true) : nullptr;
+  if (producer != nullptr && !producer->write_backlog() &&
+      !(writer->flush() && producer->write_backlog())) {
+    return false;
+  }
+  return !even_without || writer->flush();
+}
+
+void stop(const format::Ending& ending) noexcept {
+  guarded([&] {
+    flush_with_backlog(false);
+    Recorder::get().stop(ending);
+  });
+}
+
+// The library is never unloaded, so these hooks stay valid.
+[[gnu::constructor]] void on_load() {
+  pthread_atfork([] { Recorder::get().before_fork(); }, [] { Recorder::get().after_fork(false); },
+                 [] { Recorder::get().after_fork(true); });
+#ifdef __GLIBC__
+  on_exit([](int status, void* /*unused*/) { stop({.exit_code = status & 0xff}); }, nullptr);
+#else
+  std::atexit([] { stop({}); });
+#endif
+  try {
+    Recorder::get().arm_from_environment();
+  } catch (const StartError& problem) {
+    warn(std::string(problem.what()) + ". The program goes on unrecorded.");
+  }
+}
+
+}  // namespace
+
+int stepscope_start(const char* path) noexcept {
+  try {
+    Recorder::get().start(path == nullptr ? "" : path);
+    return 0;
+  } catch (const StartError& problem) {
+    start_error = problem.what();
+    return problem.code();
+  } catch (const std::exception& problem) {
+    start_error = problem.what();
+    return ENOMEM;
+  }
+}
+
+const char* stepscope_start_error() noexcept { return start_error.c_str(); }
+
+void stepscope_stop() noexcept { stop({}); }
+
+int stepscope_flush() noexcept {
+  return guarded([] { return flush_with_backlog(true) ? 1 : 0; });
+}
+
+int stepscope_enabled() noexcept { return current_recording != 0 ? 1 : 0; }
+
+const uint32_t* stepscope_enabled_flag() noexcept {
+  static_assert(sizeof current_recording == sizeof(uint32_t));
+  return reinterpret_cast<const uint32_t*>(&current_recording);
+}
+
+size_t stepscope_run_path(char* buffer, size_t size) noexcept {
+  return guarded([&] {
+    return static_cast<size_t>(std::snprintf(buffer, size, "%s", Recorder::get().run().c_str()));
+  });
+}
+
+void stepscope_host_property(stepscope_text key, stepscope_text value) noexcept {
+  guarded([&] {
+    if (!Recorder::get().remember_property(std::string(view(key)), std::string(view(value))))
+      return;
+    if (Producer* producer = Producer::ready(true)) producer->add_property(view(key), view(value));
+  });
+}
+
+void stepscope_host_summary(stepscope_summary_visitor visit, void* context) noexcept {
+  guarded([&] {
+    Steps::Summary summary = Recorder::get().steps.summary();
+    summary.emplace_back("dropped", static_cast<double>(Recorder::get().dropped()));
+    for (const auto& [key, value] : summary) visit(context, {key.data(), key.size()}, value);
+  });
+}
+
+void stepscope_host_stop(stepscope_text exception, const int* exit_code) noexcept {
+  guarded([&] {
+    format::Ending ending{.message = std::string(view(exception))};
+    if (!ending.message.empty()) ending.state = format::EndState::exception;
+    if (exit_code != nullptr) ending.exit_code = *exit_code & 0xff;
+    stop(ending);
+  });
+}
+
+void stepscope_host_adopt(stepscope_text lineage) noexcept {
+  guarded([&] { Recorder::get().adopt(view(lineage)); });
+}
+
+void stepscope_host_pause_writer() noexcept {
+  guarded([] {
+    if (const auto writer = Recorder::get().writer()) writer->pause();
+  });
+}
+
+void stepscope_host_resume_writer() noexcept {
+  guarded([] {
+    if (const auto writer = Recorder::get().writer()) writer->resume();
+  });
+}

@@ -1,0 +1,170 @@
+#include "record/identity.hpp"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "os/descriptor.hpp"
+#include "os/process.hpp"
+#include "record/settings.hpp"
+
+namespace stepscope::record {
+namespace {
+
+struct Launcher {
+  const char* name;
+  const char* rank;
+  const char* local_rank;
+  const char* world_size;
+};
+
+// Innermost first: torchrun's workers inherit the variables of one Slurm task.
+constexpr std::array<Launcher, 5> kLaunchers{{
+    {"torchrun", "RANK", "LOCAL_RANK", "WORLD_SIZE"},
+    {"openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"mpich", "PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE"},
+    {"slurm", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS"},
+    {"pmix", "PMIX_RANK", "PMIX_LOCAL_RANK", "PMIX_SIZE"},
+}};
+
+constexpr std::array kJobVariables{
+    "SLURM_JOB_ID",        "SLURM_ARRAY_JOB_ID",  "SLURM_ARRAY_TASK_ID",
+    "SLURM_STEP_ID",       "SLURM_RESTART_COUNT", "PMIX_NAMESPACE",
+    "TORCHELASTIC_RUN_ID", "GROUP_RANK",          "TORCHELASTIC_RESTART_COUNT",
+    "MASTER_PORT"};
+
+std::string number_in(const char* variable) {
+  const std::string text = environment(variable);
+  const bool digits = text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos;
+  return digits ? text : "";
+}
+
+const Launcher* find_launcher() {
+  const auto* found = std::ranges::find_if(
+      kLaunchers, [](const Launcher& launcher) { return !number_in(launcher.rank).empty(); });
+  return found == kLaunchers.end() ? nullptr : found;
+}
+
+// The same on every rank of one launch, and empty where the launcher has no name for it.
+std::string job_identity() {
+  const std::string elastic = environment("TORCHELASTIC_RUN_ID");
+  std::string job = environment("SLURM_JOB_ID");
+  // Each node's torchrun may be a Slurm step of its own.
+  for (const std::string& part :
+       {environment("SLURM_ARRAY_TASK_ID"), elastic.empty() ? environment("SLURM_STEP_ID") : "",
+        elastic.empty() ? environment("PMIX_NAMESPACE") : elastic}) {
+    if (!part.empty() && part != "none") job += (job.empty() ? "" : "/") + part;
+  }
+  return job;
+}
+
+std::string command_line() {
+  constexpr size_t kLongest = 32 << 10;
+  std::string command = os::read_text("/proc/self/cmdline").substr(0, kLongest);
+  if (command.ends_with('\0')) command.pop_back();
+  return command;
+}
+
+std::string_view take_field(std::string_view& text, char separator) {
+  const size_t end = std::min(text.find(separator), text.size());
+  const std::string_view field = text.substr(0, end);
+  text.remove_prefix(std::min(end + 1, text.size()));
+  return field;
+}
+
+bool take_number(std::string_view& text, int64_t& number) {
+  const std::string_view field = take_field(text, ';');
+  return std::from_chars(field.begin(), field.end(), number).ec == std::errc();
+}
+
+}  // namespace
+
+std::string Lineage::encode() const {
+  return process + ";" + rank + ";" + boot_id + ";" + std::to_string(pid) + ";" +
+         std::to_string(clock_offset) + ";" + run.string();
+}
+
+std::optional<Lineage> Lineage::decode(std::string_view text) {
+  Lineage lineage;
+  lineage.process = take_field(text, ';');
+  lineage.rank = take_field(text, ';');
+  lineage.boot_id = take_field(text, ';');
+  if (!take_number(text, lineage.pid) || !take_number(text, lineage.clock_offset) ||
+      !text.starts_with('/')) {
+    return std::nullopt;
+  }
+  lineage.run = text;
+  return lineage;
+}
+
+std::string launcher_rank() {
+  const Launcher* launcher = find_launcher();
+  return launcher == nullptr ? "" : launcher->name + (":" + number_in(launcher->rank));
+}
+
+format::Properties describe_process() {
+  std::error_code ignored;
+  format::Properties properties{
+      {"host", os::host_name()},
+      {"pid", std::to_string(getpid())},
+      {"command", command_line()},
+      {"cwd", std::filesystem::current_path(ignored)},
+      {"boot_id", os::boot_id()},
+      {"pid_namespace", os::pid_namespace()},
+      {"process_started", os::process_started(getpid())},
+      {"born_ns", std::to_string(os::wall_ns() - os::process_age_ns())},
+      {"version.stepscope", STEPSCOPE_VERSION},
+      {"attempt", environment("STEPSCOPE_ATTEMPT")},
+      {"job", job_identity()},
+  };
+  if (const Launcher* launcher = find_launcher()) {
+    properties["launcher"] = launcher->name;
+    properties["rank"] = number_in(launcher->rank);
+    properties["local_rank"] = number_in(launcher->local_rank);
+    properties["world_size"] = number_in(launcher->world_size);
+  }
+  const auto restarts = [](const char* variable) { return std::stol("0" + number_in(variable)); };
+  properties["restart"] = std::to_string(restarts("SLURM_RESTART_COUNT")) + "." +
+                          std::to_string(restarts("TORCHELASTIC_RESTART_COUNT"));
+  for (const char* variable : kJobVariables) {
+    properties[std::string("launcher.") + variable] = environment(variable);
+  }
+  std::erase_if(properties, [](const auto& entry) { return entry.second.empty(); });
+  return properties;
+}
+
+std::string program_name() {
+  const std::string command = command_line();
+  std::string_view rest = command;
+  std::string name = std::filesystem::path(take_field(rest, '\0')).stem();
+  const bool interpreter = name.starts_with("python");
+  while (interpreter && !rest.empty()) {
+    const std::string_view argument = take_field(rest, '\0');
+    if (argument == "-c") break;
+    if (argument == "-m") return std::string(take_field(rest, '\0'));
+    if (argument == "-X" || argument == "-W") take_field(rest, '\0');
+    if (!argument.starts_with('-')) return std::filesystem::path(argument).stem();
+  }
+  return interpreter ? "python" : name.empty() ? "run" : name;
+}
+
+format::CaptureId random_id() {
+  format::CaptureId id{};
+  if (getrandom(id.data(), id.size(), GRND_NONBLOCK) != static_cast<ssize_t>(id.size())) {
+    const std::array<int64_t, 2> unique{os::wall_ns(), getpid()};
+    std::memcpy(id.data(), unique.data(), id.size());
+  }
+  return id;
+}
+
+std::string to_hex(const format::CaptureId& id) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const uint8_t byte : id) hex.append({kDigits[byte / 16], kDigits[byte % 16]});
+  return hex;
+}
+
+}  // namespace stepscope::record

@@ -1,0 +1,233 @@
+#include "record/producer.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "os/descriptor.hpp"
+#include "record/recorder.hpp"
+
+namespace stepscope::record {
+
+constinit thread_local ThreadState this_thread;
+
+namespace {
+
+using journal::Entry;
+using journal::kKeyMask;
+using journal::make_token;
+using Family = Ring::Family;
+using Role = Ring::Role;
+
+static_assert(2 * kMaxNameSize + kMaxArgsSize + 64 < journal::kMaxSite * sizeof(uint64_t));
+
+std::string default_thread_name() {
+  if (gettid() == getpid()) return "MainThread";
+  static std::atomic<uint64_t> unnamed = 0;
+  // A thread that nobody has named inherits the program's name.
+  const std::string own = os::read_text("/proc/thread-self/comm");
+  return own.empty() || own == os::read_text("/proc/self/comm")
+             ? "thread-" + std::to_string(++unnamed)
+             : own.substr(0, own.size() - 1);
+}
+
+// A key's destructor runs after those of C++ thread_locals, which may still record.
+pthread_key_t exit_key() {
+  static const pthread_key_t key = [] {
+    pthread_key_t created{};
+    pthread_key_create(&created, [](void* producer) {
+      delete static_cast<Producer*>(producer);
+      this_thread = {};
+    });
+    return created;
+  }();
+  return key;
+}
+
+}  // namespace
+
+uint64_t new_track() {
+  static std::atomic<uint64_t> tracks = 0;
+  return ++tracks;
+}
+
+Producer& Producer::get() {
+  ThreadState& state = this_thread;
+  if (state.producer == nullptr) {
+    state.producer = new Producer(state.cursor);
+    pthread_setspecific(exit_key(), state.producer);
+  }
+  return *state.producer;
+}
+
+Producer* Producer::ready(bool for_end) {
+  const uint32_t recording = current_recording.load(std::memory_order_relaxed);
+  if (recording == 0) return nullptr;
+  Producer& producer = get();
+  if (producer.cursor_.recording != recording && !producer.attach(for_end)) return nullptr;
+  TrackRef task;
+  if (producer.find_task_ != nullptr) task.id = producer.find_task_(&task.inherits);
+  producer.track_ = task.id != 0 ? task : TrackRef{.id = producer.thread_};
+  return &producer;
+}
+
+void Producer::abandon_in_child() {
+  if (Producer* producer = this_thread.producer) {
+    [[maybe_unused]] const Ring* leaked = producer->ring_.release();
+    producer->cursor_ = {};
+  }
+}
+
+bool Producer::attach(bool for_end) {
+  auto [rings, recording] = Recorder::get().join(!for_end);
+  if (!rings) return false;
+  ring_.reset();
+  ring_ = std::make_unique<Ring>(std::move(rings), thread_, cursor_);
+  cursor_.recording = recording;
+  cursor_.track_bits = make_token(thread_, 0);
+  track_ = {.id = thread_};
+  lost_step_ = false;
+  if (name_.empty()) name_ = default_thread_name();
+  send_name();
+  return true;
+}
+
+void Producer::set_name(std::string_view name) {
+  if (name == name_) return;
+  name_ = name.substr(0, kMaxNameSize);
+  if (ring_) send_name();
+}
+
+void Producer::send_name() {
+  start_entry(Entry::thread_name).bytes(name_);
+  submit({.role = Role::essential});
+}
+
+void Producer::follow_tasks(stepscope_task_finder finder) {
+  find_task_ = finder;
+  cursor_.limit = nullptr;
+}
+
+std::string_view Producer::fit(std::string_view name) const {
+  if (name.size() <= kMaxNameSize) return name;
+  ++shared().journal.header().shortened;
+  size_t size = kMaxNameSize;
+  while (size > kMaxNameSize - 3 && (name[size] & 0xc0) == 0x80) --size;  // whole characters
+  return name.substr(0, size);
+}
+
+std::string_view Producer::fit_args(std::string_view args) const {
+  if (args.size() <= kMaxArgsSize) return args;
+  ++shared().journal.header().shortened;
+  return R"({"stepscope":"args over 64 KiB were left out"})";
+}
+
+format::ByteWriter& Producer::start_entry(Entry type) {
+  entry_.clear();
+  entry_.fixed(type);
+  return entry_;
+}
+
+bool Producer::submit(Ring::Item item) {
+  item.track = track_;
+  const bool kept = ring_->submit(item, item.code == journal::kLong ? entry_.view() : "");
+  cursor_.limit = find_task_ == nullptr ? ring_->fast_limit() : nullptr;
+  return kept;
+}
+
+uint64_t Producer::begin_site(uint32_t site) {
+  const uint64_t token = make_token(track_.id, site);
+  return submit({.role = Role::begin, .family = Family::scope, .token = token, .code = site})
+             ? token
+             : 0;
+}
+
+uint64_t Producer::begin_interval(Entry type, Family family, uint64_t key,
+                                  const format::Site& site) {
+  const uint64_t token = make_token(track_.id, key);
+  start_entry(type).uint(token);
+  journal::write_site(entry_, {.name = fit(site.name),
+                               .cat = fit(site.cat),
+                               .args = fit_args(site.args),
+                               .flops = site.flops,
+                               .bytes = site.bytes});
+  return submit({.role = Role::begin, .family = family, .token = token}) ? token : 0;
+}
+
+uint64_t Producer::begin_scope(const format::Site& site) {
+  const uint64_t key = journal::kLong | (++scopes_ & journal::kMaxSite);
+  return begin_interval(Entry::scope_begin, Family::scope, key, site);
+}
+
+void Producer::end_scope(uint64_t token, uint64_t ticks) {
+  Ring::Item item{.role = Role::end, .family = Family::scope, .token = token, .ticks = ticks};
+  if (journal::track_of(token) == track_.id) {
+    item.code = journal::kEnd | static_cast<uint16_t>(token);
+  } else {
+    start_entry(Entry::scope_end).uint(token);
+  }
+  submit(item);
+}
+
+uint64_t Producer::begin_span(const format::Site& site) {
+  return begin_interval(Entry::span_begin, Family::span, ++spans_ & kKeyMask, site);
+}
+
+void Producer::end_span(uint64_t token, bool abandoned) {
+  const uint64_t now = ticks();
+  start_entry(Entry::span_end).uint(token);
+  entry_.uint(abandoned ? 1 : 0);
+  submit({.role = Role::end, .family = Family::span, .token = token, .ticks = now});
+}
+
+uint64_t Producer::begin_step(std::string_view name, int64_t number, unsigned flags,
+                              uint64_t ticks) {
+  const uint64_t token = make_token(track_.id, ++steps_ & kKeyMask);
+  start_entry(Entry::step_begin).uint(token);
+  entry_.uint(flags | (lost_step_ ? journal::StepFlags::kFollowsLoss : 0));
+  entry_.sint(number);
+  entry_.bytes(name);
+  lost_step_ =
+      !submit({.role = Role::begin, .family = Family::step, .token = token, .ticks = ticks});
+  return lost_step_ ? 0 : token;
+}
+
+void Producer::renumber_step(uint64_t token, int64_t number) {
+  start_entry(Entry::step_number).uint(token);
+  entry_.sint(number);
+  submit({.role = Role::droppable});  // its end repeats the number
+}
+
+void Producer::end_step(uint64_t token, int64_t number, bool withdrawn, uint64_t ticks,
+                        std::span<const journal::NamedValue> counters) {
+  start_entry(Entry::step_end).uint(token);
+  entry_.uint(withdrawn ? 1 : 0);
+  entry_.sint(number);
+  entry_.uint(counters.size());
+  for (const auto& [series, value] : counters) journal::write_value(entry_, series, value);
+  lost_step_ = !submit({.role = Role::end, .family = Family::step, .token = token, .ticks = ticks});
+}
+
+void Producer::add_value(format::Series series, double value) {
+  if (lost_step_) {  // it would be taken for a value of an earlier step
+    ++shared().journal.header().dropped;
+    return;
+  }
+  series.name = fit(series.name);
+  series.unit = fit(series.unit);
+  journal::write_value(start_entry(Entry::value), series, value);
+  submit({.role = Role::droppable});
+}
+
+void Producer::add_event(std::string_view name, std::string_view args) {
+  start_entry(Entry::event).bytes(fit(name));
+  entry_.bytes(fit_args(args));
+  submit({.role = Role::droppable});
+}
+
+void Producer::add_property(std::string_view key, std::string_view value) {
+  start_entry(Entry::property).bytes(fit(key));
+  entry_.bytes(fit_args(value));
+  submit({.role = Role::essential});
+}
+
+}  // namespace stepscope::record

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "journal/drain.hpp"
+#include "record/capture_file.hpp"
+#include "record/rings.hpp"
+
+namespace stepscope::record {
+
+// Moves what is in the rings to the capture: drain, write, commit, and only then reuse the pages.
+// After a failed write it drains no more until that chunk is stored, so the journal keeps it all.
+class Pump {
+ public:
+  Pump(std::shared_ptr<Rings> rings, std::string_view checkpoint, std::filesystem::path capture);
+
+  // Returns 0 or an errno.
+  int run(const std::optional<format::Ending>& ending = std::nullopt);
+
+  // Keeps the journal, for others to save, if it holds what the capture lacks.
+  void close(bool keep_journal);
+  void abandon_in_child();
+
+  [[nodiscard]] const std::filesystem::path& capture() const { return file_.path(); }
+
+ private:
+  int store();
+
+  std::shared_ptr<Rings> rings_;
+  std::unique_ptr<journal::Drain> drain_;
+  CaptureFile file_;
+  const journal::Drain::Result* pending_ = nullptr;
+  std::string_view unwritten_;
+  int64_t last_chunk_ = 0;
+};
+
+}  // namespace stepscope::record

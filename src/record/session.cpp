@@ -1,0 +1,78 @@
+#include "record/session.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "record/problem.hpp"
+#include "record/settings.hpp"
+
+namespace stepscope::record {
+namespace {
+
+// The writer is woken at half of a main process's first pages.
+constexpr size_t kFirstPages = size_t{2} * Rings::kWakeAfterPages;
+constexpr size_t kFirstWorkerPages = 16;
+
+std::string capture_name(format::Properties properties, bool worker, const std::string& id) {
+  std::string host = properties["host"].substr(0, properties["host"].find('.'));
+  std::ranges::replace_if(
+      host, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  const std::string rank = properties["rank"].empty() ? "0" : properties["rank"];
+  return "rank" + rank + (worker ? "-worker-" : "-") + host + "-" + properties["pid"] + "-" +
+         id.substr(0, 8) + std::string(format::kCaptureSuffix);
+}
+
+}  // namespace
+
+Session Session::open(Plan plan, Sites& sites) {
+  const Settings settings = Settings::from_environment(plan.worker);
+  const Clock clock(settings.allow_cpu_counter, plan.clock_offset);
+  const journal::Anchor first_anchor = clock.anchor();
+
+  format::Properties properties = describe_process();
+  properties.merge(plan.properties);
+  const format::CaptureId id = random_id();
+  const size_t buffer_pages = settings.buffer_bytes / journal::kPageSize;
+  Journal::Plan journal{.id = id,
+                        .capture = plan.run / capture_name(properties, plan.worker, to_hex(id)),
+                        .first_pages = plan.worker ? kFirstWorkerPages : kFirstPages,
+                        .max_pages = buffer_pages + journal::kMaxLanes};
+  if (!settings.journal_directory.empty()) {
+    journal.path = settings.journal_directory /
+                   std::string(journal::kPrefix).append(to_hex(id)).append(journal::kSuffix);
+  }
+
+  auto rings = std::make_shared<Rings>(journal, clock, buffer_pages, plan.started);
+  if (!sites.copy_to(rings)) {
+    rings->journal.release(false);
+    journal.path.clear();
+    rings = std::make_shared<Rings>(journal, clock, buffer_pages, plan.started);
+    sites.copy_to(rings);
+  }
+  if (rings->journal.error() != 0 && settings.journal_directory != journal::kDefaultDirectory &&
+      !plan.worker) {
+    warn("cannot keep a journal in " + settings.journal_directory.string() + ": " +
+         os::describe_error(rings->journal.error()) +
+         ". A crash may lose the last moments; check STEPSCOPE_JOURNAL.");
+  }
+
+  const int64_t start = plan.started + plan.clock_offset;
+  properties["role"] = plan.worker ? "worker" : "main";
+  properties["start_ns"] = std::to_string(start);
+  properties["clock"] = clock.name();
+  properties["interval_ms"] = std::to_string(settings.interval_ms);
+  if (!rings->journal.path().empty()) properties["journal"] = rings->journal.path();
+  const std::string checkpoint =
+      journal::Drain::first_checkpoint(clock.timebase_since(first_anchor), start, properties);
+  rings->journal.commit(checkpoint);
+
+  auto writer = std::make_shared<Writer>(
+      rings, checkpoint, journal.capture,
+      Writer::Plan{.interval_ms = settings.interval_ms,
+                   .dead_journals = plan.worker ? "" : settings.journal_directory,
+                   .gave_up = std::move(plan.gave_up)});
+  writer->start(plan.create_now);
+  return {.rings = std::move(rings), .writer = std::move(writer)};
+}
+
+}  // namespace stepscope::record

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace stepscope::record {
+
+struct Settings {
+  int64_t interval_ms = 250;
+  size_t buffer_bytes = size_t{8} << 20;
+  bool allow_cpu_counter = true;
+  std::filesystem::path journal_directory;  // empty for plain memory
+
+  // Throws StartError, naming the variable that is wrong.
+  static Settings from_environment(bool worker);
+};
+
+// Empty if it is not set.
+std::string environment(const char* name);
+
+}  // namespace stepscope::record

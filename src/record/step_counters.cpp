@@ -1,0 +1,76 @@
+#include "record/step_counters.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "os/process.hpp"
+
+namespace stepscope::record {
+namespace {
+
+using format::SeriesKind;
+using probe::HostCounters;
+
+// The rest of the 0.1% is for storing what was read.
+constexpr int64_t kPausePerCost = 1250;
+constexpr int64_t kLongestPause = 1'000'000'000;
+
+struct Total {
+  std::optional<int64_t> HostCounters::* field;
+  std::string_view name;
+  std::string_view unit;
+};
+
+constexpr std::array<Total, 8> kTotals{{
+    {&HostCounters::cpu_ns, "cpu_ns", "ns"},
+    {&HostCounters::run_queue_ns, "run_queue_ns", "ns"},
+    {&HostCounters::minor_faults, "minor_faults", ""},
+    {&HostCounters::major_faults, "major_faults", ""},
+    {&HostCounters::read_bytes, "read_bytes", "B"},
+    {&HostCounters::write_bytes, "write_bytes", "B"},
+    {&HostCounters::disk_read_bytes, "disk_read_bytes", "B"},
+    {&HostCounters::disk_write_bytes, "disk_write_bytes", "B"},
+}};
+
+}  // namespace
+
+StepCounters::StepCounters(int64_t own_writes)
+    : previous_(read(own_writes)), previous_time_(os::monotonic_ns()) {}
+
+HostCounters StepCounters::read(int64_t own_writes) {
+  HostCounters counters = probe_.read();
+  if (counters.write_bytes) *counters.write_bytes -= own_writes;
+  return counters;
+}
+
+std::span<const journal::NamedValue> StepCounters::after_step(int64_t now, bool slow,
+                                                              int64_t own_writes) {
+  ++steps_;
+  if (now < due_ && !slow) return {};
+
+  const HostCounters current = read(own_writes);
+  values_.clear();
+  const auto add = [&](std::string_view name, std::string_view unit, SeriesKind kind, int64_t n) {
+    values_.push_back({{.name = name, .unit = unit, .kind = kind}, static_cast<double>(n)});
+  };
+  if (current.rss_bytes) add("rss_bytes", "B", SeriesKind::level, *current.rss_bytes);
+  if (current.thread != previous_.thread) previous_.run_queue_ns.reset();
+  for (const auto& [field, name, unit] : kTotals) {
+    const auto& before = previous_.*field;
+    const auto& after = current.*field;
+    // A reading amid one of our own writes runs ahead, and the next would go back.
+    if (before && after)
+      add(name, unit, SeriesKind::change, std::max<int64_t>(*after - *before, 0));
+  }
+  add("counter_window_ns", "ns", SeriesKind::change, now - previous_time_);
+  add("counter_steps", "", SeriesKind::change, std::exchange(steps_, 0));
+  previous_ = current;
+  previous_time_ = now;
+
+  // A reading that was preempted says little about the next one's cost.
+  cost_ = std::min(os::monotonic_ns() - now, 2 * cost_ + 1);
+  due_ = std::clamp(due_, now, now + kLongestPause) + cost_ * kPausePerCost;
+  return values_;
+}
+
+}  // namespace stepscope::record

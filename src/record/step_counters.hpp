@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "journal/entries.hpp"
+#include "probe/host.hpp"
+
+namespace stepscope::record {
+
+// Reads the host's counters at the ends of steps, as often as a thousandth of the time pays for.
+class StepCounters {
+ public:
+  // Takes the reading that the first step is compared with. `own_writes` is not the program's I/O.
+  explicit StepCounters(int64_t own_writes);
+
+  // Empty unless a reading was due.
+  std::span<const journal::NamedValue> after_step(int64_t now, bool slow, int64_t own_writes);
+
+  [[nodiscard]] std::optional<int64_t> rss_bytes() const { return previous_.rss_bytes; }
+
+ private:
+  probe::HostCounters read(int64_t own_writes);
+
+  probe::HostProbe probe_;
+  probe::HostCounters previous_;
+  int64_t previous_time_ = 0;
+  int64_t steps_ = 0;
+  int64_t due_ = 0;
+  int64_t cost_ = 50'000;
+  std::vector<journal::NamedValue> values_;
+};
+
+}  // namespace stepscope::record

@@ -1,0 +1,172 @@
+#include "record/steps.hpp"
+
+#include <numeric>
+
+#include "journal/assembler.hpp"
+
+namespace stepscope::record {
+namespace {
+
+using journal::StepFlags;
+
+// Past this many, new names share one count, so names made per step cost no memory.
+constexpr size_t kMaxNames = 1024;
+
+}  // namespace
+
+Steps::Name& Steps::state_of(std::string_view name) {
+  if (const auto found = names_.find(name); found != names_.end()) return found->second;
+  return names_.size() < kMaxNames ? names_[std::string(name)] : other_names_;
+}
+
+Steps::OpenStep Steps::innermost(uint64_t track, std::string_view name) {
+  const auto found = std::find_if(open_.rbegin(), open_.rend(), [&](const Open& step) {
+    return journal::track_of(step.token) == track && (name.empty() || step.name == name);
+  });
+  return found == open_.rend() ? open_.end() : std::next(found).base();
+}
+
+int64_t Steps::next_number(std::string_view name, const Name& state) {
+  auto requested = requested_numbers_.find(name);
+  if (requested == requested_numbers_.end()) requested = requested_numbers_.find("");
+  if (requested == requested_numbers_.end()) return state.next;
+  return requested_numbers_.extract(requested).mapped();
+}
+
+uint64_t Steps::open(Producer& producer, std::string_view name, Number number, unsigned flags,
+                     Instant time) {
+  if (open_.size() >= journal::kMaxOpen) {
+    ++producer.shared().journal.header().dropped;
+    return 0;
+  }
+  Name& state = state_of(name);
+  Open step{.name = std::string(name),
+            .state = &state,
+            .number = number.value_or(next_number(name, state)),
+            .start = time.monotonic,
+            .marked = (flags & StepFlags::kMarked) != 0};
+  state.next = format::wrapping_add(step.number, 1);
+  step.token = producer.begin_step(name, step.number, flags, time.ticks);
+  return step.token == 0 ? 0 : open_.emplace_back(std::move(step)).token;
+}
+
+void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant time) {
+  Name& state = *step->state;
+  std::span<const journal::NamedValue> counters;
+  if (!withdrawn) {
+    const int64_t duration = time.monotonic - step->start;
+    if (counters_) {
+      counters = counters_->after_step(time.monotonic, state.recent.is_unusually_slow(duration),
+                                       producer.shared().bytes_written);
+      last_rss_ = counters_->rss_bytes();
+    }
+    state.recent.add({.start = step->start, .duration = duration});
+    state.last_finished = step->number;
+  } else if (state.next == format::wrapping_add(step->number, 1)) {
+    state.next = step->number;
+  }
+  producer.end_step(step->token, step->number, withdrawn, time.ticks, counters);
+  open_.erase(step);
+}
+
+uint64_t Steps::begin(Producer& producer, std::string_view name, Number number) {
+  const std::scoped_lock lock(mutex);
+  if (!counters_) counters_.emplace(producer.shared().bytes_written);
+  // Steps of one name never nest, or their time would count twice.
+  if (const auto earlier = innermost(producer.track(), name); earlier != open_.end()) {
+    close(producer, earlier, earlier->marked, now(producer));
+  }
+  return open(producer, name, number, 0, now(producer));
+}
+
+void Steps::end(Producer& producer, uint64_t token, bool withdrawn) {
+  const Instant time = now(producer);
+  const std::scoped_lock lock(mutex);
+  const auto step = std::ranges::find(open_, token, &Open::token);
+  if (step != open_.end()) close(producer, step, withdrawn, time);
+}
+
+void Steps::mark(Producer& producer, std::string_view name, Number number) {
+  const Instant time = now(producer);
+  const std::scoped_lock lock(mutex);
+  auto step = innermost(producer.track(), name);
+  if (step == open_.end()) {
+    const bool first = state_of(name).recent.count() == 0;
+    const unsigned flags =
+        StepFlags::kMarked | StepFlags::kFromStart | (first ? 0 : StepFlags::kChained);
+    const Instant start{.ticks = time.ticks, .monotonic = producer.shared().started};
+    if (open(producer, name, number, flags, start) == 0) return;
+    step = std::prev(open_.end());
+  }
+  if (number) {
+    step->number = *number;
+    step->state->next = format::wrapping_add(*number, 1);
+  }
+  close(producer, step, false, time);
+  if (!counters_) counters_.emplace(producer.shared().bytes_written);
+  open(producer, name, std::nullopt, StepFlags::kMarked | StepFlags::kChained, time);
+}
+
+void Steps::set_number(Producer* producer, std::string_view name, int64_t number) {
+  const std::scoped_lock lock(mutex);
+  const auto step = producer == nullptr ? open_.end() : innermost(producer->track(), name);
+  if (producer != nullptr && step != open_.end()) {
+    step->number = number;
+    step->state->next = format::wrapping_add(number, 1);
+    producer->renumber_step(step->token, number);
+    return;
+  }
+  if (requested_numbers_.size() >= kMaxNames) requested_numbers_.clear();
+  requested_numbers_[std::string(name)] = number;
+}
+
+Steps::Summary Steps::summary() {
+  const std::scoped_lock lock(mutex);
+  Summary summary;
+  for (const auto& [name, state] : names_) {
+    std::vector<double> milliseconds;
+    format::Range covered;
+    for (const auto& [start, duration] : state.recent.steps()) {
+      milliseconds.push_back(static_cast<double>(duration) / 1e6);
+      covered.include(start);
+      covered.include(start + duration);
+    }
+    if (milliseconds.empty()) continue;
+    std::ranges::sort(milliseconds);
+    const auto count = static_cast<double>(milliseconds.size());
+    const auto seconds =
+        static_cast<double>(std::max<int64_t>(covered.high - covered.low, 1)) / 1e9;
+    summary.insert(summary.end(),
+                   {{name + "/step", static_cast<double>(state.last_finished)},
+                    {name + "/count", static_cast<double>(state.recent.count())},
+                    {name + "/mean_ms",
+                     std::accumulate(milliseconds.begin(), milliseconds.end(), 0.0) / count},
+                    {name + "/p50_ms", milliseconds[(milliseconds.size() - 1) / 2]},
+                    {name + "/max_ms", milliseconds.back()},
+                    {name + "/steps_per_second", count / seconds}});
+  }
+  if (last_rss_) summary.emplace_back("rss_bytes", static_cast<double>(*last_rss_));
+  return summary;
+}
+
+void Steps::forget_open_steps() {
+  const std::scoped_lock lock(mutex);
+  for (const Open& step : open_) {
+    // The step after the last mark never was, so its number is free.
+    if (step.marked && step.state->next == format::wrapping_add(step.number, 1)) {
+      step.state->next = step.number;
+    }
+  }
+  open_.clear();
+  counters_.reset();
+}
+
+void Steps::forget_numbers() {
+  const std::scoped_lock lock(mutex);
+  open_.clear();
+  names_.clear();
+  other_names_ = {};
+  last_rss_.reset();
+}
+
+}  // namespace stepscope::record

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/producer.hpp"
+#include "record/recent_steps.hpp"
+#include "record/step_counters.hpp"
+
+namespace stepscope::record {
+
+// Numbers the process's steps and knows which are open. The writer never takes its lock.
+class Steps {
+ public:
+  using Number = std::optional<int64_t>;
+  using Summary = std::vector<std::pair<std::string, double>>;
+
+  uint64_t begin(Producer& producer, std::string_view name, Number number);
+  void end(Producer& producer, uint64_t token, bool withdrawn);
+  void mark(Producer& producer, std::string_view name, Number number);
+
+  // An empty name takes any; `producer` is null while off.
+  void set_number(Producer* producer, std::string_view name, int64_t number);
+
+  Summary summary();
+
+  // When a recording ends, and when the next one is of another run.
+  void forget_open_steps();
+  void forget_numbers();
+
+  std::mutex mutex;  // held across a fork
+
+ private:
+  struct Name {
+    int64_t next = 0;
+    int64_t last_finished = 0;
+    RecentSteps recent;
+  };
+
+  struct Open {
+    uint64_t token = 0;
+    std::string name;
+    Name* state = nullptr;
+    int64_t number = 0;
+    int64_t start = 0;
+    bool marked = false;
+  };
+  using OpenStep = std::vector<Open>::iterator;
+
+  struct Instant {
+    uint64_t ticks;
+    int64_t monotonic;
+  };
+  static Instant now(const Producer& producer) { return {producer.ticks(), os::monotonic_ns()}; }
+
+  Name& state_of(std::string_view name);
+  OpenStep innermost(uint64_t track, std::string_view name);
+  int64_t next_number(std::string_view name, const Name& state);
+  uint64_t open(Producer& producer, std::string_view name, Number number, unsigned flags,
+                Instant time);
+  void close(Producer& producer, OpenStep step, bool withdrawn, Instant time);
+
+  std::map<std::string, Name, std::less<>> names_;
+  Name other_names_;
+  std::map<std::string, int64_t, std::less<>> requested_numbers_;
+  std::vector<Open> open_;
+  std::optional<StepCounters> counters_;
+  std::optional<int64_t> last_rss_;
+};
+
+}  // namespace stepscope::record

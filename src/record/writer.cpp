@@ -1,0 +1,177 @@
+#include "record/writer.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <thread>
+
+#include "journal/recovery.hpp"
+#include "record/problem.hpp"
+
+namespace stepscope::record {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kFlushPatience = 30s;
+constexpr auto kStopPatience = 5s;
+constexpr auto kPausePatience = 100ms;
+
+bool may_pass(int error) {
+  return error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO || error == EMFILE ||
+         error == ENFILE || error == EAGAIN;
+}
+
+}  // namespace
+
+Writer::Writer(std::shared_ptr<Rings> rings, std::string_view checkpoint,
+               std::filesystem::path capture, Plan plan)
+    : rings_(std::move(rings)),
+      pump_(rings_, checkpoint, std::move(capture)),
+      plan_(std::move(plan)) {}
+
+void Writer::start(bool create_now) {
+  const auto fail = [&](int error, const std::string& what) {
+    pump_.close(false);
+    unlink(capture().c_str());
+    throw StartError(error, what + ": " + os::describe_error(error));
+  };
+  if (create_now) {
+    if (const int error = pump_.run(); error != 0) {
+      fail(error, "cannot record into " + capture().parent_path().string());
+    }
+    next_pass_ = os::monotonic_ns() + plan_.interval_ms * 1'000'000;
+  }
+  const std::scoped_lock lock(mutex_);
+  if (const int error = launch(); error != 0) fail(error, "cannot start the writer thread");
+}
+
+int Writer::launch() {
+  if (running_ || done_) return 0;
+  // The program's signals must not be delivered to this thread.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int error = 0;
+  try {
+    std::thread([self = shared_from_this()] { self->run(); }).detach();
+    running_ = true;
+  } catch (const std::exception&) {
+    error = EAGAIN;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return error;
+}
+
+void Writer::run() {
+  pthread_setname_np(pthread_self(), "stepscope");
+  try {
+    serve();
+  } catch (const std::exception& problem) {
+    plan_.gave_up();
+    pump_.close(true);
+    warn(std::string("recording has stopped after an internal error: ") + problem.what());
+    const std::scoped_lock lock(mutex_);
+    last_error_ = EIO;
+    done_ = true;
+    running_ = false;
+    changed_.notify_all();
+  }
+}
+
+void Writer::serve() {
+  std::unique_lock lock(mutex_);
+  tid_ = gettid();
+  while (!done_) {
+    const uint64_t asked = flushes_asked_;
+    const std::optional<format::Ending> ending = ending_;
+    const bool wanted = ending || asked != flushes_done_;
+    if (pauses_ > 0 && !wanted) break;
+    lock.unlock();
+
+    if (!wanted && !rings_->filling_up() && os::monotonic_ns() < next_pass_) {
+      save_dead_journals();
+      rings_->wakeup.wait_until(next_pass_);
+      lock.lock();
+      continue;
+    }
+    const int error = pump(ending);
+    const bool last = ending || (error != 0 && !may_pass(error));
+    if (last) {
+      plan_.gave_up();
+      pump_.close(may_pass(error));
+      save_dead_journals();
+    }
+
+    lock.lock();
+    flushes_done_ = asked;
+    last_error_ = error;
+    done_ = last;
+    changed_.notify_all();
+  }
+  running_ = false;
+  changed_.notify_all();
+}
+
+int Writer::pump(const std::optional<format::Ending>& ending) {
+  next_pass_ = os::monotonic_ns() + plan_.interval_ms * 1'000'000;
+  const int error = pump_.run(ending);
+  if (error != 0 && !std::exchange(warned_, true)) {
+    warn("cannot write " + capture().string() + ": " + os::describe_error(error) +
+         (may_pass(error) ? ". The program goes on; recording resumes once there is room."
+                          : ". The program goes on unrecorded; check the run's directory."));
+  }
+  return error;
+}
+
+void Writer::save_dead_journals() {
+  if (plan_.dead_journals.empty()) return;
+  for (const auto& path : journal::list_journals(std::exchange(plan_.dead_journals, {}))) {
+    if (path != rings_->journal.path()) journal::salvage(path);
+  }
+}
+
+bool Writer::flush() {
+  std::unique_lock lock(mutex_);
+  const uint64_t asked = ++flushes_asked_;
+  if (launch() != 0) return false;
+  rings_->wakeup.ring();
+  return changed_.wait_for(lock, kFlushPatience, [&] { return done_ || flushes_done_ >= asked; }) &&
+         last_error_ == 0;
+}
+
+void Writer::stop(const format::Ending& ending) {
+  std::unique_lock lock(mutex_);
+  if (done_) return;
+  rings_->journal.note_ending(ending);
+  ending_ = ending;
+  rings_->wakeup.ring();
+  if (launch() != 0 || !changed_.wait_for(lock, kStopPatience, [&] { return done_; })) {
+    warn("gave up waiting to write " + capture().string() +
+         ". Run `stepscope report` on this host to save the rest.");
+  }
+}
+
+void Writer::pause() {
+  const auto deadline = std::chrono::steady_clock::now() + kPausePatience;
+  std::unique_lock lock(mutex_);
+  ++pauses_;
+  rings_->wakeup.ring();
+  if (!changed_.wait_until(lock, deadline, [&] { return !running_; })) return;
+  const int tid = std::exchange(tid_, 0);
+  lock.unlock();
+  // The kernel counts a thread for a moment after its last instruction.
+  while (tid != 0 && tgkill(getpid(), tid, 0) == 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(20us);
+  }
+}
+
+void Writer::resume() {
+  const std::scoped_lock lock(mutex_);
+  if (pauses_ > 0 && --pauses_ == 0) launch();
+}
+
+}  // namespace stepscope::record
