@@ -1,0 +1,98 @@
+#include "analyze/step_stats.hpp"
+
+#include <numeric>
+
+namespace stepscope::analyze {
+namespace {
+
+using read::Step;
+
+void keep_slowest(std::vector<SlowStep>& steps) {
+  std::ranges::sort(steps, {},
+                    [](const SlowStep& step) { return std::pair(-step.duration, step.start); });
+  if (steps.size() > StepStats::kSlowest) steps.resize(StepStats::kSlowest);
+}
+
+std::vector<int64_t> trend_of(std::span<const int64_t> durations) {
+  const size_t points = std::min(durations.size(), StepStats::kTrendPoints);
+  std::vector<int64_t> trend;
+  for (size_t point = 0; point < points; ++point) {
+    const size_t first = point * durations.size() / points;
+    const auto part = durations.subspan(first, (point + 1) * durations.size() / points - first);
+    trend.push_back(std::accumulate(part.begin(), part.end(), int64_t{0}) / std::ssize(part));
+  }
+  return trend;
+}
+
+}  // namespace
+
+void StepStats::merge(StepStats other) {
+  if (durations.empty()) {
+    *this = std::move(other);
+    return;
+  }
+  durations.insert(durations.end(), other.durations.begin(), other.durations.end());
+  total += other.total;
+  gaps += other.gaps;
+  busy += other.busy;
+  numbers.include(other.numbers.low);
+  numbers.include(other.numbers.high);
+  ranks.merge(other.ranks);
+  slowest.insert(slowest.end(), other.slowest.begin(), other.slowest.end());
+  keep_slowest(slowest);
+  if (other.trend_source < trend_source) {
+    trend = std::move(other.trend);
+    trend_source = other.trend_source;
+  }
+}
+
+double StepStats::per_second(double amount) const {
+  return amount * static_cast<double>(ranks.size()) * 1e9 /
+         static_cast<double>(std::max<int64_t>(busy, 1));
+}
+
+StepStatsByName step_stats(const read::RankView& view) {
+  std::vector<StepStats> by_name(view.step_names().size());
+  std::vector<format::Range> extents(by_name.size());
+  if (by_name.size() == 1) by_name[0].durations.reserve(view.steps().size());
+  const auto add = [&](const Step& step) {
+    if (!step.counted()) return;
+    StepStats& stats = by_name[step.name];
+    stats.durations.push_back(step.duration());
+    stats.total += step.duration();
+    stats.gaps += std::max<int64_t>(step.gap, 0);
+    stats.numbers.include(step.number);
+    extents[step.name].include(step.start);
+    extents[step.name].include(step.end);
+    if (stats.slowest.size() < StepStats::kSlowest ||
+        step.duration() > stats.slowest.back().duration) {
+      stats.slowest.push_back(
+          {view.processes()[step.process], step.number, step.start, step.duration()});
+      keep_slowest(stats.slowest);
+    }
+  };
+  if (view.tracks().size() == 1) {
+    std::ranges::for_each(view.steps(), add);
+  } else {
+    std::vector<const Step*> in_order;
+    for (const Step& step : view.steps()) in_order.push_back(&step);
+    std::ranges::sort(in_order, {}, &Step::start);
+    for (const Step* step : in_order) add(*step);
+  }
+
+  const read::Process& first = *view.processes().front();
+  StepStatsByName result;
+  for (size_t name = 0; name < by_name.size(); ++name) {
+    StepStats& stats = by_name[name];
+    if (stats.durations.empty()) continue;
+    // Steps side by side take less time than their sum, and other steps' time is not theirs.
+    stats.busy = std::min(stats.total + stats.gaps, extents[name].high - extents[name].low);
+    stats.ranks = {first.rank};
+    stats.trend = trend_of(stats.durations);
+    stats.trend_source = {-first.attempt, first.rank};
+    result.emplace(view.step_names()[name], std::move(stats));
+  }
+  return result;
+}
+
+}  // namespace stepscope::analyze

@@ -1,0 +1,134 @@
+#include "analyze/summary.hpp"
+
+#include <mutex>
+
+#include "analyze/tree_builder.hpp"
+#include "read/parallel.hpp"
+#include "read/text.hpp"
+
+namespace stepscope::analyze {
+namespace {
+
+using read::RankView;
+
+constexpr size_t kNamesToExplain = 5;
+constexpr const char* kFoldedWarning =
+    "there are too many distinct scopes to list; the rest are summed as (other)";
+
+// What one rank, or any number of them, comes to.
+struct Totals {
+  Tree tree;
+  Values values;
+  StepStatsByName steps;
+
+  void merge(Totals other) {
+    tree.merge(other.tree);
+    values.merge(other.values);
+    for (auto& [name, stats] : other.steps) steps[name].merge(std::move(stats));
+  }
+};
+
+Totals total_rank(const read::Rank& rank, const read::Selection& selection, bool tree_only) {
+  const RankView view(rank, selection);
+  std::vector<Totals> by_worker(read::worker_count());
+  read::parallel_for(view.parts().size() + 1, [&](size_t task, size_t worker) {
+    Totals& totals = by_worker[worker];
+    if (task == 0) {
+      if (!tree_only) totals.steps = step_stats(view);
+      return;
+    }
+    view.with_part(task - 1, [&](RankView::OpenPart& part) {
+      add_scopes(totals.tree, view, part);
+      if (!tree_only) totals.values.add(view, part, selection.picks_steps());
+    });
+  });
+  Totals totals;
+  for (Totals& part : by_worker) totals.merge(std::move(part));
+  add_steps(totals.tree, view);
+  return totals;
+}
+
+Totals total_run(const read::Run& run, const read::Selection& selection, bool tree_only) {
+  const std::vector<read::Rank> ranks = run.ranks(selection);
+  Totals totals;
+  std::mutex mutex;
+  read::parallel_for(ranks.size(), [&](size_t index, size_t /*worker*/) {
+    Totals rank = total_rank(ranks[index], selection, tree_only);
+    const std::scoped_lock lock(mutex);
+    totals.merge(std::move(rank));
+  });
+  return totals;
+}
+
+using MeanSelfTimes = std::map<std::string_view, int64_t>;
+
+// The rows of the thread that makes the steps, which come first.
+template <class Visit>
+void for_each_loop_row(const std::vector<TreeRow>& rows, std::string_view step_name, Visit visit) {
+  const auto first =
+      std::ranges::find_if(rows, [&](const TreeRow& row) { return row.step_name == step_name; });
+  for (auto row = first;
+       row != rows.end() && row->step_name == step_name && row->thread == first->thread; ++row) {
+    visit(*row);
+  }
+}
+
+void find_cause(SlowStep& step, const read::Run& run, std::string_view name,
+                const MeanSelfTimes& means) {
+  const auto only = [](int64_t number) { return read::NumberSet({{number, number}}); };
+  const read::Selection selection{.ranks = only(step.process->rank),
+                                  .steps = only(step.number),
+                                  .step_name = read::valid_utf8(name),
+                                  .starts = {step.start, step.start}};
+  int64_t largest_excess = format::kLowest;
+  for_each_loop_row(total_run(run, selection, true).tree.rows(false), name,
+                    [&](const TreeRow& row) {
+                      const auto mean = means.find(row.path);
+                      const int64_t excess = row.self - (mean == means.end() ? 0 : mean->second);
+                      if (excess <= largest_excess) return;
+                      largest_excess = excess;
+                      step.cause = row.path;
+                      step.cause_ns = row.self;
+                    });
+}
+
+}  // namespace
+
+Summary summarize(const read::Run& run, const read::Selection& selection) {
+  Totals totals = total_run(run, selection, false);
+  Summary summary{.tree = totals.tree.rows(!selection.picks_steps()),
+                  .values = std::move(totals.values)};
+  for (auto& [name, stats] : totals.steps) summary.steps.push_back({name, std::move(stats)});
+  std::ranges::stable_sort(summary.steps, std::greater(),
+                           [](const Summary::Steps& steps) { return steps.stats.total; });
+
+  const size_t explained = std::min(summary.steps.size(), kNamesToExplain);
+  read::parallel_for(explained + 1, [&](size_t task, size_t /*worker*/) {
+    if (task == 0) {
+      for (auto& steps : summary.steps)
+        steps.percentiles = exact_percentiles(steps.stats.durations);
+      return;
+    }
+    Summary::Steps& steps = summary.steps[task - 1];
+    MeanSelfTimes means;
+    for_each_loop_row(summary.tree, steps.name, [&](const TreeRow& row) {
+      means[row.path] = row.self / std::ssize(steps.stats.durations);
+    });
+    for (SlowStep& step : steps.stats.slowest) find_cause(step, run, steps.name, means);
+  });
+
+  if (totals.tree.folded()) summary.warnings.emplace_back(kFoldedWarning);
+  if (summary.values.left_some_out) {
+    summary.warnings.emplace_back("there are too many distinct metrics to list them all");
+  }
+  return summary;
+}
+
+read::Table tree_table(const read::Run& run, const read::Selection& selection) {
+  const Tree tree = total_run(run, selection, true).tree;
+  read::Table table = tree_table(tree.rows(!selection.picks_steps()));
+  if (tree.folded()) table.warnings.emplace_back(kFoldedWarning);
+  return table;
+}
+
+}  // namespace stepscope::analyze

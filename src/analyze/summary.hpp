@@ -1,0 +1,27 @@
+#pragma once
+
+#include "analyze/step_stats.hpp"
+#include "analyze/tree.hpp"
+#include "analyze/value_stats.hpp"
+
+namespace stepscope::analyze {
+
+// All that a report says. It refers to the run, which must outlive it.
+struct Summary {
+  struct Steps {
+    std::string_view name;
+    StepStats stats;
+    Percentiles percentiles;
+  };
+
+  std::vector<Steps> steps;  // the name with the most time first
+  std::vector<TreeRow> tree;
+  Values values;
+  std::vector<std::string> warnings;
+};
+
+Summary summarize(const read::Run& run, const read::Selection& selection);
+
+read::Table tree_table(const read::Run& run, const read::Selection& selection);
+
+}  // namespace stepscope::analyze

@@ -1,0 +1,124 @@
+#include "read/capture.hpp"
+
+#include <algorithm>
+
+#include "journal/recovery.hpp"
+
+namespace stepscope::read {
+namespace {
+
+namespace fs = std::filesystem;
+
+uint64_t sequence_of(const ChunkRef& chunk) { return chunk.header.sequence; }
+
+}  // namespace
+
+Capture::Capture(const fs::path& path) : path_(path) {
+  if (path.extension() == format::kTailSuffix) path_.replace_extension(format::kCaptureSuffix);
+  load();
+
+  const auto journal = properties_.find("journal");
+  if (bytes_ && bytes_->id && journal != properties_.end() && !has_ended()) {
+    const auto recovered = journal::recover(journal->second, *bytes_->id, path_);
+    // The process may have written more meanwhile, and the tail follows that.
+    load();
+    if (recovered) alive_ = recovered->alive;
+    if (recovered && !recovered->tail.empty() && !has_ended()) {
+      add_tail(CaptureBytes(std::string_view(recovered->tail)));
+    }
+  }
+
+  const fs::path saved = fs::path(path_).replace_extension(format::kTailSuffix);
+  if (std::error_code ignored; !tail_ && fs::exists(saved, ignored)) {
+    try {
+      add_tail(CaptureBytes(saved));
+    } catch (const ReadError& error) {
+      failure_ = std::string("its tail is unreadable: ") + error.what();
+    }
+  }
+  if (chunks_.empty()) throw ReadError(failure_.empty() ? "all of it is damaged" : failure_);
+}
+
+void Capture::load() {
+  try {
+    bytes_.emplace(path_);
+  } catch (const ReadError& error) {
+    failure_ = error.what();
+  }
+  index_chunks();
+}
+
+void Capture::add_tail(CaptureBytes tail) {
+  if (bytes_ && bytes_->id && tail.id != bytes_->id) throw ReadError("it is another capture's");
+  if (!std::ranges::all_of(tail.chunks, &ChunkRef::intact)) throw ReadError("it is damaged");
+  tail_ = std::move(tail);
+  // A process may die before its capture has a chunk.
+  if (!bytes_ && sequence_of(tail_->chunks.front()) == 0) failure_.clear();
+  has_tail_ = true;
+  index_chunks();
+}
+
+void Capture::index_chunks() {
+  chunks_.clear();
+  for (const auto* source : {&tail_, &bytes_}) {
+    if (*source) chunks_.insert(chunks_.end(), (*source)->chunks.begin(), (*source)->chunks.end());
+  }
+  std::ranges::stable_sort(chunks_, {}, sequence_of);
+  chunks_.erase(std::ranges::unique(chunks_, {}, sequence_of).begin(), chunks_.end());
+  checked_ = std::vector<std::atomic<bool>>(chunks_.size());
+  damaged_.clear();
+
+  while (!chunks_.empty() && !with_chunk(last(), [](const format::Chunk&) {})) chunks_.pop_back();
+  for (size_t index = chunks_.size(); index-- > 0;) {
+    if ((chunks_[index].header.flags & format::ChunkHeader::kHasProperties) != 0 &&
+        with_chunk(index, [&](const format::Chunk& chunk) { properties_ = chunk.properties(); })) {
+      break;
+    }
+  }
+}
+
+bool Capture::has_ended() const {
+  bool ended = false;
+  if (!chunks_.empty()) {
+    with_chunk(last(), [&](const format::Chunk& chunk) { ended = chunk.ending().has_value(); });
+  }
+  return ended;
+}
+
+void Capture::check(size_t index) const {
+  if (checked_[index].load(std::memory_order_relaxed)) return;
+  if (chunks_[index].header.codec != 0) format::malformed("its codec needs a newer stepscope");
+  if (!chunks_[index].intact()) format::malformed("wrong checksum");
+  checked_[index].store(true, std::memory_order_relaxed);
+}
+
+void Capture::note_damage(size_t index, std::string_view why) const {
+  const std::scoped_lock lock(mutex_);
+  if (damaged_.empty()) first_damage_ = why;
+  damaged_.insert(sequence_of(chunks_[index]));
+}
+
+std::vector<std::string> Capture::warnings() const {
+  std::vector<std::string> warnings;
+  const auto add = [&](const std::string& text) {
+    warnings.push_back(path_.filename().string() + ": " + text);
+  };
+  const auto count = [](size_t number, const char* noun) {
+    return std::to_string(number) + " " + noun + (number == 1 ? "" : "s");
+  };
+  if (!failure_.empty()) add(failure_);
+  if (bytes_ && bytes_->skipped > 0) add("skipped " + count(bytes_->skipped, "damaged byte"));
+  if (bytes_ && bytes_->cut_off > 0 && !has_tail_ && alive_ != true) {
+    add("it is cut off or damaged at the end; skipped " + count(bytes_->cut_off, "byte"));
+  }
+  if (const uint64_t missing = sequence_of(chunks_.back()) - last(); missing > 0) {
+    add(count(missing, "chunk") + " missing");
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!damaged_.empty()) {
+    add("skipped " + count(damaged_.size(), "damaged chunk") + " (" + first_damage_ + ")");
+  }
+  return warnings;
+}
+
+}  // namespace stepscope::read

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+
+#include "format/chunk.hpp"
+#include "read/capture_bytes.hpp"
+
+namespace stepscope::read {
+
+// One recording of one process: its capture, joined with its tail or its journal.
+class Capture {
+ public:
+  // Throws ReadError.
+  explicit Capture(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::vector<ChunkRef>& chunks() const { return chunks_; }
+  [[nodiscard]] size_t last() const { return chunks_.size() - 1; }
+  [[nodiscard]] const format::Properties& properties() const { return properties_; }
+
+  // Whether the process holds its journal; absent if none was found.
+  [[nodiscard]] std::optional<bool> alive() const { return alive_; }
+  [[nodiscard]] bool has_tail() const { return has_tail_; }
+
+  // Decodes a chunk for `use`. If it is damaged, notes that and returns false. Thread-safe.
+  template <class Use>
+  bool with_chunk(size_t index, Use use) const {
+    try {
+      check(index);
+      use(format::Chunk(chunks_[index].payload));
+      return true;
+    } catch (const format::FormatError& error) {
+      note_damage(index, error.what());
+      return false;
+    }
+  }
+
+  // What had to be skipped so far; more may turn up as chunks are read.
+  [[nodiscard]] std::vector<std::string> warnings() const;
+
+ private:
+  void load();
+  void add_tail(CaptureBytes tail);
+  void index_chunks();
+  [[nodiscard]] bool has_ended() const;
+  void check(size_t index) const;
+  void note_damage(size_t index, std::string_view why) const;
+
+  std::filesystem::path path_;
+  std::optional<CaptureBytes> bytes_;
+  std::optional<CaptureBytes> tail_;
+  std::string failure_;
+  std::vector<ChunkRef> chunks_;
+  format::Properties properties_;
+  std::optional<bool> alive_;
+  bool has_tail_ = false;
+
+  mutable std::vector<std::atomic<bool>> checked_;
+  mutable std::mutex mutex_;
+  mutable std::set<uint64_t> damaged_;
+  mutable std::string first_damage_;
+};
+
+}  // namespace stepscope::read

@@ -1,0 +1,82 @@
+#include "read/capture_bytes.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "format/crc32c.hpp"
+#include "os/descriptor.hpp"
+
+namespace stepscope::read {
+namespace {
+
+// A process may have only so many mappings, and a run may have more workers than that.
+constexpr size_t kMapFrom = 32 << 10;
+
+}  // namespace
+
+bool ChunkRef::intact() const { return format::crc32c(payload) == header.payload_checksum; }
+
+CaptureBytes::CaptureBytes(const std::filesystem::path& path) {
+  os::Descriptor file;
+  const auto status = file.open(path.c_str(), O_RDONLY | O_NONBLOCK) ? file.status() : std::nullopt;
+  if (!status) throw ReadError(os::describe_error(errno));
+  if (!S_ISREG(status->st_mode)) throw ReadError("it is not a regular file");
+  const auto size = static_cast<size_t>(status->st_size);
+  if (size >= kMapFrom) mapping_ = os::Mapping(size, PROT_READ, MAP_PRIVATE, file.get());
+  if (mapping_) {
+    scan(mapping_.view());
+    return;
+  }
+  copy_.resize(size);
+  size_t filled = 0;
+  for (ssize_t got = 1; filled < size && got > 0; filled += static_cast<size_t>(got)) {
+    got = ::read(file.get(), copy_.data() + filled, size - filled);
+    if (got < 0) throw ReadError(os::describe_error(errno));
+  }
+  scan({copy_.data(), filled});
+}
+
+CaptureBytes::CaptureBytes(std::string_view bytes) : copy_(bytes.begin(), bytes.end()) {
+  scan({copy_.data(), copy_.size()});
+}
+
+void CaptureBytes::scan(std::string_view bytes) {
+  if (bytes.empty()) throw ReadError("it is empty");
+  const bool has_magic = bytes.starts_with(format::kFileMagic.substr(0, bytes.size()));
+  if (const auto header = format::decode_file_header(bytes)) {
+    if (header->version > format::kVersion) {
+      throw ReadError("its format, version " + std::to_string(header->version) +
+                      ", needs a newer stepscope");
+    }
+    id = header->id;
+    bytes.remove_prefix(sizeof *header);
+  }
+
+  size_t unread = 0;
+  while (!bytes.empty()) {
+    const auto header = format::decode_chunk_header(bytes);
+    if (header && header->payload_size <= bytes.size() - sizeof *header) {
+      const ChunkRef chunk{*header, bytes.substr(sizeof *header, header->payload_size)};
+      const std::string_view rest = bytes.substr(sizeof *header + header->payload_size);
+      // If bytes went missing from this chunk, its size leads past the start of the next.
+      if (rest.starts_with(format::kChunkMarker) || chunk.intact()) {
+        chunks.push_back(chunk);
+        skipped += std::exchange(unread, 0);
+        bytes = rest;
+        continue;
+      }
+    }
+    const size_t next = std::min(bytes.find(format::kChunkMarker, 1), bytes.size());
+    unread += next;
+    bytes.remove_prefix(next);
+  }
+  cut_off = unread;
+  if (chunks.empty()) {
+    throw ReadError(has_magic ? "it is cut off or damaged before its first chunk"
+                              : "it is not a stepscope capture");
+  }
+}
+
+}  // namespace stepscope::read

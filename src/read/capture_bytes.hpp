@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "format/framing.hpp"
+#include "os/mapping.hpp"
+
+namespace stepscope::read {
+
+// Input that cannot be read. The message is for users.
+class ReadError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct ChunkRef {
+  format::ChunkHeader header;
+  std::string_view payload;
+
+  [[nodiscard]] bool intact() const;
+};
+
+// The bytes of a capture or a tail, and where its chunks are. Holds no descriptor.
+class CaptureBytes {
+ public:
+  // Both throw ReadError if it is not in the capture format.
+  explicit CaptureBytes(const std::filesystem::path& path);
+  explicit CaptureBytes(std::string_view bytes);
+
+  std::optional<format::CaptureId> id;  // absent if the file header is damaged
+  std::vector<ChunkRef> chunks;         // their payloads are not yet checked
+  size_t skipped = 0;                   // bytes between chunks
+  size_t cut_off = 0;                   // bytes after the last
+
+ private:
+  void scan(std::string_view bytes);
+
+  os::Mapping mapping_;
+  std::vector<char> copy_;
+};
+
+}  // namespace stepscope::read

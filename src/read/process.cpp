@@ -1,0 +1,137 @@
+#include "read/process.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "format/edge_reader.hpp"
+#include "os/process.hpp"
+
+namespace stepscope::read {
+namespace {
+
+using format::Chunk;
+using format::RecordType;
+
+// Three missed heartbeats.
+constexpr int64_t kQuietMs = 30'000;
+
+struct OpenScopeFinder {
+  using Frame = format::OpenScope;
+  const Chunk& chunk;
+  std::vector<Activity>& activities;
+  uint32_t track = 0;
+
+  void select(uint32_t selected) { track = selected; }
+  static void enter(std::span<Frame> /*stack*/) {}
+  void leave(std::span<Frame> stack, int64_t /*time*/, format::Exit exit) {
+    std::vector<std::string>& scopes = activities[track].scopes;
+    if (exit != format::Exit::never_closed || !scopes.empty()) return;
+    for (const Frame& frame : stack) scopes.emplace_back(chunk.sites[frame.site].name);
+  }
+};
+
+std::vector<Activity> open_activities(const Chunk& chunk) {
+  std::vector<Activity> by_track(chunk.tracks.size());
+  chunk.for_each_step(RecordType::open_steps, [&](const format::Step& step) {
+    by_track[step.track].step = {std::string(chunk.strings[step.name]), step.number};
+  });
+  OpenScopeFinder finder{.chunk = chunk, .activities = by_track};
+  format::replay_scopes(chunk, true, finder);
+
+  std::vector<size_t> busy;
+  for (size_t track = 0; track < by_track.size(); ++track) {
+    by_track[track].thread = chunk.tracks[track].name;
+    if (by_track[track].step || !by_track[track].scopes.empty()) busy.push_back(track);
+  }
+  std::ranges::sort(busy, {}, [&](size_t track) {
+    return std::tuple(!by_track[track].step, !chunk.tracks[track].has_steps,
+                      by_track[track].thread != "MainThread", chunk.tracks[track].id);
+  });
+  std::vector<Activity> activities;
+  for (const size_t track : busy) activities.push_back(std::move(by_track[track]));
+  return activities;
+}
+
+std::optional<StepKey> last_finished_step(const Capture& capture) {
+  std::optional<StepKey> found;
+  for (size_t index = capture.chunks().size(); !found && index-- > 0;) {
+    if (capture.chunks()[index].header.step_count == 0) continue;
+    capture.with_chunk(index, [&](const Chunk& chunk) {
+      std::optional<format::Step> last;
+      chunk.for_each_step(RecordType::steps, [&](const format::Step& step) {
+        if (!step.unfinished) last = step;
+      });
+      if (last) found = {std::string(chunk.strings[last->name]), last->number};
+    });
+  }
+  return found;
+}
+
+State state_without_ending(const Process& process) {
+  if (const auto alive = process.capture.alive()) return *alive ? State::running : State::killed;
+  static const std::string boot_id = os::boot_id();
+  static const std::string pid_namespace = os::pid_namespace();
+  const std::string_view started = process.text("process_started");
+  if (process.pid && !started.empty() && process.text("boot_id") == boot_id &&
+      process.text("pid_namespace") == pid_namespace) {
+    return os::process_started(*process.pid) == started ? State::running : State::killed;
+  }
+  const int64_t quiet_ms = (os::wall_ns() - process.ending.last_seen) / 1'000'000;
+  const bool heard = quiet_ms < kQuietMs || quiet_ms / 3 < process.number("interval_ms");
+  return heard ? State::running : State::unknown;
+}
+
+}  // namespace
+
+std::string_view name_of(State state) {
+  constexpr std::array kNames{"running", "finished", "exception", "killed", "unknown"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+Process::Process(const std::filesystem::path& path) : capture(path) {
+  rank = number("rank").value_or(0);
+  pid = number("pid");
+  worker = text("role") == "worker";
+  start = number("start_ns").value_or(capture.chunks().front().header.times.low);
+  has_data = std::ranges::any_of(capture.chunks(), [](const ChunkRef& chunk) {
+    return (chunk.header.flags & format::ChunkHeader::kHasData) != 0;
+  });
+
+  std::optional<format::Ending> recorded;
+  capture.with_chunk(capture.last(), [&](const Chunk& chunk) {
+    dropped = chunk.status.dropped;
+    shortened = chunk.status.shortened;
+    ending.last_seen = chunk.status.now;
+    recorded = chunk.ending();
+    ending.open = open_activities(chunk);
+    for (const format::Span& span : chunk.spans(RecordType::open_spans)) {
+      ending.open_spans.emplace_back(chunk.sites[span.scope.site].name);
+    }
+  });
+  ending.last_finished = last_finished_step(capture);
+  if (!recorded) {
+    ending.state = state_without_ending(*this);
+    ending.tail_may_be_missing = !capture.has_tail();
+    return;
+  }
+  ending.state = recorded->state == format::EndState::finished    ? State::finished
+                 : recorded->state == format::EndState::exception ? State::exception
+                                                                  : State::killed;
+  ending.signal = recorded->signal;
+  ending.exit_code = recorded->exit_code;
+  ending.message = recorded->message;
+}
+
+std::string_view Process::text(std::string_view key) const {
+  const auto found = capture.properties().find(key);
+  return found == capture.properties().end() ? std::string_view() : found->second;
+}
+
+std::optional<int64_t> Process::number(std::string_view key) const {
+  const std::string_view digits = text(key);
+  int64_t value = 0;
+  const bool valid = std::from_chars(digits.begin(), digits.end(), value).ec == std::errc();
+  return valid ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace stepscope::read

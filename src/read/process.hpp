@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "read/capture.hpp"
+
+namespace stepscope::read {
+
+enum class State : uint8_t { running, finished, exception, killed, unknown };
+std::string_view name_of(State state);
+
+struct StepKey {
+  std::string name;
+  int64_t number = 0;
+};
+
+// What a thread or task was in the middle of.
+struct Activity {
+  std::string thread;
+  std::optional<StepKey> step;
+  std::vector<std::string> scopes;  // outermost first
+};
+
+struct Ending {
+  State state = State::unknown;
+  std::optional<int64_t> signal;
+  std::optional<int64_t> exit_code;
+  std::string message;
+  int64_t last_seen = 0;
+  std::optional<StepKey> last_finished;
+  std::vector<Activity> open;  // the loop's own thread first
+  std::vector<std::string> open_spans;
+  bool tail_may_be_missing = false;
+};
+
+// A capture, and what it says of its process.
+struct Process {
+  // Throws ReadError.
+  explicit Process(const std::filesystem::path& path);
+
+  // Empty or absent where the capture does not say.
+  [[nodiscard]] std::string_view text(std::string_view key) const;
+  [[nodiscard]] std::optional<int64_t> number(std::string_view key) const;
+
+  Capture capture;
+  int64_t rank = 0;
+  std::optional<int64_t> pid;
+  bool worker = false;
+  int64_t start = 0;
+  bool has_data = false;
+  uint64_t dropped = 0;
+  uint64_t shortened = 0;
+  Ending ending;
+
+  // Given by the run.
+  int64_t attempt = 0;
+  int64_t index = 0;
+};
+
+}  // namespace stepscope::read

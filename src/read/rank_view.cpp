@@ -1,0 +1,214 @@
+#include "read/rank_view.hpp"
+
+#include "read/parallel.hpp"
+#include "read/text.hpp"
+
+namespace stepscope::read {
+namespace {
+
+using format::Chunk;
+using format::RecordType;
+
+constexpr uint32_t kNone = UINT32_MAX;
+
+template <class Visit>
+void for_each_step(const Chunk& chunk, bool last, Visit visit) {
+  chunk.for_each_step(RecordType::steps, visit);
+  if (last) chunk.for_each_step(RecordType::open_steps, visit);
+}
+
+bool picks(const Selection& selection, const Chunk& chunk, const format::Step& step) {
+  return selection.steps.contains(step.number) && selection.starts.contains(step.start) &&
+         (!selection.step_name || valid_utf8(chunk.strings[step.name]) == selection.step_name);
+}
+
+bool comes_before(const Step& a, const Step& b) {
+  return std::tie(a.process, a.track, a.start, b.end) <
+         std::tie(b.process, b.track, b.start, a.end);
+}
+
+// `steps` are one track's, and the first has the index `first`.
+void link_stretches(std::span<Step> steps, size_t first) {
+  std::map<uint32_t, const Step*> next_marked;
+  for (size_t index = steps.size(); index-- > 0;) {
+    Step& step = steps[index];
+    step.stretch = static_cast<uint32_t>(first + index);
+    if (!step.marked || !step.counted()) continue;
+    const Step*& next = next_marked[step.name];
+    if (next != nullptr && next->start == step.end) step.stretch = next->stretch;
+    next = &step;
+  }
+}
+
+}  // namespace
+
+RankView::RankView(Rank processes, Selection selection)
+    : processes_(std::move(processes)), selection_(std::move(selection)) {
+  const format::Range window = selection_.picks_steps() ? find_window() : format::Range::all();
+  for (uint32_t process = 0; process < processes_.size() && !window.empty(); ++process) {
+    const Capture& capture = processes_[process]->capture;
+    for (size_t chunk = 0; chunk <= capture.last(); ++chunk) {
+      if (chunk == capture.last() || capture.chunks()[chunk].header.times.overlaps(window)) {
+        parts_.push_back({process, chunk});
+      }
+    }
+  }
+  load_steps();
+  build_timelines();
+}
+
+// From the first selected step to past the last, as what follows a step may still be its metric.
+format::Range RankView::find_window() const {
+  format::Range window;
+  for (const Process* process : processes_) {
+    const Capture& capture = process->capture;
+    bool after_selected = false;
+    for (size_t index = 0; index <= capture.last(); ++index) {
+      const format::ChunkHeader& header = capture.chunks()[index].header;
+      const bool last = index == capture.last();
+      if (after_selected) window.include(header.times.high);
+      if (header.step_count > 0) after_selected = false;
+      if (!last &&
+          !(selection_.steps.overlaps(header.steps) && selection_.starts.overlaps(header.times))) {
+        continue;
+      }
+      capture.with_chunk(index, [&](const Chunk& chunk) {
+        for_each_step(chunk, last, [&](const format::Step& step) {
+          if (!picks(selection_, chunk, step)) return;
+          window.include(step.start);
+          window.include(header.times.high);
+          after_selected = true;
+        });
+      });
+    }
+    if (after_selected) window.include(format::kHighest);
+  }
+  return window;
+}
+
+void RankView::load_steps() {
+  std::vector<size_t> offsets{0};
+  for (const auto& [process, index] : parts_) {
+    const Capture& capture = processes_[process]->capture;
+    const ChunkRef& ref = capture.chunks()[index];
+    size_t count = std::min<size_t>(ref.header.step_count, ref.payload.size());
+    if (index == capture.last()) {
+      capture.with_chunk(index, [&](const Chunk& chunk) {
+        chunk.for_each_step(RecordType::open_steps, [&](const format::Step&) { ++count; });
+      });
+    }
+    offsets.push_back(offsets.back() + count);
+  }
+  if (offsets.back() >= kNone) throw ReadError("a rank has too many steps; select some of them");
+
+  steps_ = BigArray<Step>(offsets.back());
+  std::vector<size_t> counts(parts_.size());
+  parallel_for(parts_.size(), [&](size_t part, size_t /*worker*/) {
+    const std::span room(steps_.data() + offsets[part], offsets[part + 1] - offsets[part]);
+    if (!room.empty()) counts[part] = decode_steps(parts_[part], room);
+  });
+  // A damaged chunk leaves a hole.
+  for (size_t part = 0; part < parts_.size(); ++part) {
+    if (steps_.size() != offsets[part]) {
+      std::copy_n(steps_.data() + offsets[part], counts[part], steps_.data() + steps_.size());
+    }
+    steps_.resize(steps_.size() + counts[part]);
+  }
+}
+
+size_t RankView::decode_steps(const Part& part, std::span<Step> room) {
+  const Process& process = *processes_[part.process];
+  const bool running = process.ending.state == State::running;
+  const bool all = !selection_.picks_steps();
+  size_t count = 0;
+  const bool whole = process.capture.with_chunk(part.chunk, [&](const Chunk& chunk) {
+    std::vector<uint32_t> names(chunk.strings.size(), kNone);
+    for_each_step(chunk, part.chunk == process.capture.last(), [&](const format::Step& step) {
+      if (count == room.size()) format::malformed("it has more steps than its header says");
+      if (names[step.name] == kNone) names[step.name] = name_index(chunk.strings[step.name]);
+      const int64_t end = step.start + step.duration;
+      const bool goes_on = running && step.unfinished && end > chunk.status.now;
+      room[count++] = {.start = step.start,
+                       .end = goes_on ? format::kHighest : end,
+                       .number = step.number,
+                       .gap = step.gap,
+                       .track = chunk.tracks[step.track].id,
+                       .process = part.process,
+                       .name = names[step.name],
+                       .finished = !step.unfinished,
+                       .marked = step.marked,
+                       .selected = all || picks(selection_, chunk, step)};
+    });
+    const std::scoped_lock lock(mutex_);
+    for (const format::Track& track : chunk.tracks) {
+      if (track.has_steps) threads_.try_emplace({part.process, track.id}, track.name);
+    }
+  });
+  return whole ? count : 0;
+}
+
+uint32_t RankView::name_index(std::string_view name) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, added] = name_indexes_.try_emplace(name, names_.size());
+  if (added) names_.push_back(name);
+  return entry->second;
+}
+
+void RankView::build_timelines() {
+  const std::span<Step> steps = steps_.all();
+  if (!std::ranges::is_sorted(steps, comes_before)) std::ranges::sort(steps, comes_before);
+  segments_ = BigArray<Segment>(2 * steps.size());
+  for (auto first = steps.begin(); first != steps.end();) {
+    const auto end = std::partition_point(first, steps.end(), [&](const Step& step) {
+      return step.process == first->process && step.track == first->track;
+    });
+    const std::span own(first, end);
+    const size_t before = segments_.size();
+    link_stretches(own, static_cast<size_t>(first - steps.begin()));
+    append_timeline(own, segments_);
+    tracks_.push_back({first->process, first->track, own, segments_.all().subspan(before)});
+    first = end;
+  }
+}
+
+const RankView::TrackSteps* RankView::find_track(uint32_t process, uint64_t track) const {
+  const auto key = [](const TrackSteps& entry) { return std::pair(entry.process, entry.track); };
+  const auto found = std::ranges::lower_bound(tracks_, std::pair(process, track), {}, key);
+  return found != tracks_.end() && key(*found) == std::pair(process, track) ? &*found : nullptr;
+}
+
+std::string_view RankView::thread_of(uint32_t process, uint64_t track) const {
+  const auto found = threads_.find({process, track});
+  return found == threads_.end() ? std::string_view() : found->second;
+}
+
+StepCursor RankView::cursor_for(uint32_t process, const format::Track& track) const {
+  if (const TrackSteps* own = find_track(process, track.id)) return {own->timeline, true};
+  if (track.has_steps) return {{}, true};
+  for (const uint64_t lender : {track.inherits, track.thread}) {
+    if (const TrackSteps* found = find_track(process, lender)) return {found->timeline, false};
+  }
+  if (tracks_.size() == 1) return {tracks_.front().timeline, false};
+  std::call_once(merged_once_, [&] {
+    std::vector<Timeline> timelines;
+    for (const TrackSteps& entry : tracks_) timelines.push_back(entry.timeline);
+    merged_ = merge_timelines(timelines);
+  });
+  return {merged_, false};
+}
+
+RankView::OpenPart::OpenPart(const RankView& view, const Part& part, const Chunk& chunk)
+    : chunk(chunk),
+      process(*view.processes_[part.process]),
+      last(part.chunk == process.capture.last()),
+      view_(view),
+      process_index_(part.process),
+      cursors_(chunk.tracks.size()) {}
+
+StepCursor& RankView::OpenPart::cursor(uint32_t track) {
+  std::optional<StepCursor>& cursor = cursors_[track];
+  if (!cursor) cursor = view_.cursor_for(process_index_, chunk.tracks[track]);
+  return *cursor;
+}
+
+}  // namespace stepscope::read

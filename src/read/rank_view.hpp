@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "read/run.hpp"
+#include "read/timeline.hpp"
+
+namespace stepscope::read {
+
+// A rank's steps, and the chunks that a selection needs. Every view of a run starts here.
+class RankView {
+ public:
+  struct Part {
+    uint32_t process;
+    size_t chunk;
+  };
+
+  struct TrackSteps {
+    uint32_t process;
+    uint64_t track;
+    std::span<const Step> steps;
+    Timeline timeline;
+  };
+
+  // A decoded chunk, which can tell the step of anything in it.
+  class OpenPart {
+   public:
+    OpenPart(const RankView& view, const Part& part, const format::Chunk& chunk);
+    StepCursor& cursor(uint32_t track);
+
+    const format::Chunk& chunk;
+    const Process& process;
+    const bool last;  // of its capture
+
+   private:
+    const RankView& view_;
+    uint32_t process_index_;
+    std::vector<std::optional<StepCursor>> cursors_;
+  };
+
+  RankView(Rank processes, Selection selection);
+
+  [[nodiscard]] const Rank& processes() const { return processes_; }
+  [[nodiscard]] const std::vector<Part>& parts() const { return parts_; }
+
+  // By process, track and start. Beside the selected ones are some of their neighbours.
+  [[nodiscard]] std::span<const Step> steps() const { return steps_.all(); }
+  [[nodiscard]] const std::vector<TrackSteps>& tracks() const { return tracks_; }
+  [[nodiscard]] const std::vector<std::string_view>& step_names() const { return names_; }
+  [[nodiscard]] std::string_view thread_of(uint32_t process, uint64_t track) const;
+
+  // Whether something in this step, or in none, was asked for.
+  [[nodiscard]] bool wants(const Step* step) const {
+    return step != nullptr ? step->selected : !selection_.picks_steps();
+  }
+
+  template <class Use>
+  void with_part(size_t index, Use use) const {
+    const Part& part = parts_[index];
+    processes_[part.process]->capture.with_chunk(part.chunk, [&](const format::Chunk& chunk) {
+      OpenPart open(*this, part, chunk);
+      use(open);
+    });
+  }
+
+ private:
+  [[nodiscard]] format::Range find_window() const;
+  void load_steps();
+  size_t decode_steps(const Part& part, std::span<Step> room);
+  uint32_t name_index(std::string_view name);
+  void build_timelines();
+  [[nodiscard]] const TrackSteps* find_track(uint32_t process, uint64_t track) const;
+  [[nodiscard]] StepCursor cursor_for(uint32_t process, const format::Track& track) const;
+
+  Rank processes_;
+  Selection selection_;
+  std::vector<Part> parts_;
+  BigArray<Step> steps_;
+  BigArray<Segment> segments_;
+  std::vector<TrackSteps> tracks_;
+
+  std::mutex mutex_;
+  std::vector<std::string_view> names_;
+  std::map<std::string_view, uint32_t> name_indexes_;
+  std::map<std::pair<uint32_t, uint64_t>, std::string_view> threads_;
+
+  mutable std::once_flag merged_once_;
+  mutable std::vector<Segment> merged_;
+};
+
+}  // namespace stepscope::read

@@ -1,0 +1,144 @@
+#include "read/run.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "journal/recovery.hpp"
+#include "read/parallel.hpp"
+
+namespace stepscope::read {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A process that died before it created its capture is named by nothing but its journal.
+void save_dead_journals() {
+  for (const fs::path& path : journal::list_journals(journal::directory())) journal::salvage(path);
+}
+
+std::set<fs::path> list_captures(const fs::path& directory) {
+  std::set<fs::path> captures;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    fs::path path = entry->path();
+    if (path.extension() == format::kCaptureSuffix || path.extension() == format::kTailSuffix) {
+      captures.insert(path.replace_extension(format::kCaptureSuffix));
+    }
+  }
+  if (error) throw ReadError("cannot read " + directory.string() + ": " + error.message());
+  return captures;
+}
+
+// A script that only reads a run also records into it, if STEPSCOPE_RECORD is still set.
+bool worth_showing(const Attempt& attempt) {
+  return std::ranges::any_of(attempt.processes, [](const Process* process) {
+    const Ending& ending = process->ending;
+    return process->has_data || ending.exit_code.value_or(0) != 0 ||
+           (ending.state != State::finished && ending.state != State::running);
+  });
+}
+
+}  // namespace
+
+Run::Run(const fs::path& path, std::string_view attempt) {
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    load_directory(path);
+  } else {
+    try {
+      processes_.push_back(std::make_unique<Process>(path));
+    } catch (const ReadError& error) {
+      throw ReadError("cannot read " + path.string() + ": " + error.what());
+    }
+  }
+  std::ranges::sort(processes_, {}, [](const auto& process) {
+    return std::tie(process->start, process->capture.path());
+  });
+  for (int64_t index = 0; const auto& process : processes_) process->index = index++;
+  attempts_ = group_into_attempts(processes_);
+  choose(attempt);
+}
+
+void Run::load_directory(const fs::path& directory) {
+  std::set<fs::path> loaded;
+  std::map<fs::path, std::string> failures;
+  const auto load_the_rest = [&] {
+    std::vector<fs::path> paths;
+    std::ranges::set_difference(list_captures(directory), loaded, std::back_inserter(paths));
+    std::mutex mutex;
+    failures.clear();
+    parallel_for(paths.size(), [&](size_t index, size_t /*worker*/) {
+      try {
+        auto process = std::make_unique<Process>(paths[index]);
+        const std::scoped_lock lock(mutex);
+        processes_.push_back(std::move(process));
+        loaded.insert(paths[index]);
+      } catch (const ReadError& error) {
+        const std::scoped_lock lock(mutex);
+        failures[paths[index]] = error.what();
+      }
+    });
+  };
+  // Captures come first: in a copy of a run, only they lead the tail to the copy.
+  load_the_rest();
+  save_dead_journals();
+  load_the_rest();
+
+  if (processes_.empty() && failures.empty()) {
+    throw ReadError(directory.string() + " holds no captures (*.steps files)");
+  }
+  for (const auto& [path, reason] : failures) {
+    if (processes_.empty()) throw ReadError("cannot read " + path.string() + ": " + reason);
+    unreadable_.push_back(path.filename().string() + ": left out: " + reason);
+  }
+}
+
+void Run::choose(std::string_view attempt) {
+  const auto latest = [&](auto matches) {
+    const auto found = std::ranges::find_if(attempts_ | std::views::reverse, matches);
+    return found.base() == attempts_.begin() ? nullptr : &*found;
+  };
+  if (attempt == "all") {
+    for (const auto& process : processes_) chosen_.push_back(process.get());
+  } else if (attempt.empty()) {
+    const Attempt* found = latest(worth_showing);
+    chosen_ = (found != nullptr ? *found : attempts_.back()).processes;
+  } else {
+    const Attempt* found =
+        latest([&](const Attempt& a) { return std::to_string(a.number) == attempt; });
+    if (found == nullptr) found = latest([&](const Attempt& a) { return a.id == attempt; });
+    if (found == nullptr) {
+      const std::string count = std::to_string(attempts_.size());
+      throw ReadError("there is no attempt '" + std::string(attempt) + "'; give " +
+                      (count == "1" ? count : "1 to " + count) + ", an attempt's id, or 'all'");
+    }
+    chosen_ = found->processes;
+  }
+  std::ranges::stable_sort(chosen_, {}, [](const Process* process) {
+    return std::tuple(process->attempt, process->rank, process->worker);
+  });
+}
+
+std::vector<Rank> Run::ranks(const Selection& selection) const {
+  std::vector<Rank> ranks;
+  for (const Process* process : chosen_) {
+    if (!selection.ranks.contains(process->rank)) continue;
+    if (ranks.empty() || ranks.back().front()->attempt != process->attempt ||
+        ranks.back().front()->rank != process->rank) {
+      ranks.emplace_back();
+    }
+    ranks.back().push_back(process);
+  }
+  return ranks;
+}
+
+std::vector<std::string> Run::warnings() const {
+  std::vector<std::string> warnings = unreadable_;
+  for (const Process* process : chosen_) {
+    std::ranges::move(process->capture.warnings(), std::back_inserter(warnings));
+  }
+  return warnings;
+}
+
+}  // namespace stepscope::read

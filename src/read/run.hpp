@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "read/attempts.hpp"
+#include "read/selection.hpp"
+
+namespace stepscope::read {
+
+// The processes of one rank in one attempt: all that can share a step.
+using Rank = std::vector<const Process*>;
+
+// A run's directory, or one capture, as it was when opened.
+class Run {
+ public:
+  // `attempt` is a number, an id, "all", or empty for the latest. Throws ReadError.
+  Run(const std::filesystem::path& path, std::string_view attempt);
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  [[nodiscard]] const std::vector<Attempt>& attempts() const { return attempts_; }
+
+  // Of the chosen attempts, by attempt and rank, main processes before workers.
+  [[nodiscard]] const std::vector<const Process*>& processes() const { return chosen_; }
+  [[nodiscard]] std::vector<Rank> ranks(const Selection& selection) const;
+
+  [[nodiscard]] std::vector<std::string> warnings() const;
+
+ private:
+  void load_directory(const std::filesystem::path& directory);
+  void choose(std::string_view attempt);
+
+  std::vector<std::unique_ptr<Process>> processes_;
+  std::vector<Attempt> attempts_;
+  std::vector<const Process*> chosen_;
+  std::vector<std::string> unreadable_;
+};
+
+}  // namespace stepscope::read
