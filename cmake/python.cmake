@@ -1,0 +1,15 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+# Two modules, so that a process that only records never loads the reader.
+file(GLOB sources CONFIGURE_DEPENDS src/python/record/*.cpp)
+Python_add_library(_record MODULE WITH_SOABI ${sources})
+target_link_libraries(_record PRIVATE stepscope stepscope_internal)
+target_compile_options(_record PRIVATE -fno-plt)
+set_target_properties(_record PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+
+file(GLOB sources CONFIGURE_DEPENDS src/python/read/*.cpp)
+nanobind_add_module(_read NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_read PRIVATE stepscope_reader)
+
+install(TARGETS _record _read LIBRARY DESTINATION .)

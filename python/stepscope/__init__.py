@@ -1,0 +1,70 @@
+"""A flight recorder and profiler for training, inference and simulation loops."""
+
+# Every worker process pays for this import, so the modules named here load nothing that an empty
+# interpreter has not loaded already: not even `typing`.
+from __future__ import annotations
+
+from . import _lifecycle
+from ._errors import CaptureError, CaptureWarning
+from ._profile import profile
+from ._record import (
+    Scope,
+    Span,
+    begin,
+    enabled,
+    event,
+    flush,
+    mark_step,
+    metric,
+    scope,
+    set_step,
+    step,
+    work,
+)
+from ._record import version as __version__
+from ._recording import Recording, start, stop
+from ._steps import Steps, steps
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._run import Run, open
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("Run", "open"):
+            raise AttributeError(f"module 'stepscope' has no attribute {name!r}")
+        from . import _run
+
+        return getattr(_run, name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "CaptureError",
+    "CaptureWarning",
+    "Recording",
+    "Run",
+    "Scope",
+    "Span",
+    "Steps",
+    "__version__",
+    "begin",
+    "enabled",
+    "event",
+    "flush",
+    "mark_step",
+    "metric",
+    "open",
+    "profile",
+    "scope",
+    "set_step",
+    "start",
+    "step",
+    "steps",
+    "stop",
+    "work",
+]
+
+_lifecycle.on_import()

@@ -1,0 +1,43 @@
+"""The user's values as strict JSON. Whatever they are, this never raises and never reads a tensor."""
+
+from __future__ import annotations
+
+_DEEPEST = 16
+_INFINITY = float("inf")
+
+
+def to_json(value: object) -> str:
+    import json
+
+    return json.dumps(_plain(value, ()), separators=(",", ":"))
+
+
+def _plain(value: object, within: tuple[int, ...]) -> object:
+    if value is None or isinstance(value, (str, bool)):
+        return value
+    if isinstance(value, int):
+        return value if value.bit_length() <= 1024 else hex(value)
+    if isinstance(value, float):
+        return value if abs(value) < _INFINITY else repr(float(value))
+    if id(value) in within or len(within) > _DEEPEST:
+        return "..."
+    within = (*within, id(value))
+    try:
+        if isinstance(value, dict):
+            return {str(key): _plain(item, within) for key, item in value.items()}
+        if isinstance(value, (list, tuple, set, frozenset)):
+            return [_plain(item, within) for item in value]
+        return _describe(value, within)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _describe(value: object, within: tuple[int, ...]) -> object:
+    shape = getattr(value, "shape", None)
+    if shape is None or not hasattr(value, "dtype"):
+        return str(value)
+    package = type(value).__module__.partition(".")[0]
+    on_host = package == "numpy" or (package == "torch" and getattr(value, "is_cpu", False))
+    if on_host and len(shape) == 0 and hasattr(value, "item"):
+        return _plain(value.item(), within)
+    return f"<{type(value).__name__} {tuple(shape)} {value.dtype}>"

@@ -1,0 +1,27 @@
+"""The reader's columns as pyarrow tables, without a copy of their values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+
+from ._read import Table
+
+_LARGEST_STRING_COLUMN = 2**31 - 1
+
+
+def to_arrow(table: Table) -> pa.Table:
+    names = []
+    arrays = []
+    for name, kind, size, places in table.columns():
+        buffers: list[Any] = [
+            pa.foreign_buffer(address, length, table) if length else pa.py_buffer(b"")
+            for address, length in places
+        ]
+        array: pa.Array[Any] = pa.Array.from_buffers(pa.type_for_alias(kind), size, buffers)
+        if kind == "large_string" and buffers[-1].size <= _LARGEST_STRING_COLUMN:
+            array = array.cast(pa.string())
+        names.append(name)
+        arrays.append(array)
+    return pa.Table.from_arrays(arrays, names=names)

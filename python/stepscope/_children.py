@@ -1,0 +1,71 @@
+"""Brings child processes into their parent's run, and ends their recordings properly."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import _record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+LINEAGE = "STEPSCOPE_PARENT"
+_forked = False
+_real_exit = os._exit
+
+
+def mirror_environment() -> None:
+    """Copies what the recorder has exported into `os.environ`, which children are often given."""
+    for name in (LINEAGE, "STEPSCOPE_RECORD"):
+        value = _record.get_variable(name)
+        if value is None:
+            os.environ.pop(name, None)
+        elif os.environ.get(name) != value:
+            os.environ[name] = value
+
+
+def is_being_spawned() -> bool:
+    """Whether multiprocessing is running the parent's script again, on the way to its target."""
+    process = sys.modules.get("multiprocessing.process")
+    return process is not None and getattr(process.current_process(), "_inheriting", False)
+
+
+def _exit(status: int) -> NoReturn:
+    _record.stop("", status)
+    _real_exit(status)
+
+
+def watch_exit_if_child() -> None:
+    """A forked child leaves by `os._exit`, which runs no handler and would look like a kill."""
+    process = sys.modules.get("multiprocessing.process")
+    child = _forked or is_being_spawned() or (process and process.parent_process())
+    if child and _record.enabled() and _real_exit is os._exit:
+        os._exit = _exit
+
+
+def after_fork() -> None:
+    global _forked
+    _forked = True
+    watch_exit_if_child()
+
+
+class _Courier:
+    """Pickled into each new process. A fork server's own environment may be long out of date."""
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return _arrive, (_record.get_variable(LINEAGE) or "",)
+
+
+def _arrive(lineage: str) -> _Courier:
+    _record.adopt(os.fsencode(lineage))
+    mirror_environment()
+    watch_exit_if_child()
+    return _Courier()
+
+
+def send_courier_with_children() -> None:
+    import multiprocessing
+
+    getattr(multiprocessing.current_process(), "_config", {})["stepscope"] = _Courier()

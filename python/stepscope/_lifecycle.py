@@ -1,0 +1,68 @@
+"""What happens when stepscope is imported, and when the interpreter forks or exits."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from . import _args, _children, _import_hook, _places, _record, _recording
+
+
+def on_import() -> None:
+    _record.set_helpers(_args.to_json, _places.greet_thread, _places.current_task)
+    atexit.register(_on_exit)
+    os.register_at_fork(after_in_child=_children.after_fork)
+    if sys.version_info >= (3, 12):  # these warn about a fork beside any other thread
+        os.register_at_fork(before=_record.pause_writer, after_in_parent=_record.resume_writer)
+    _import_hook.when_imported("torch._dynamo", _prepare_for_torch_compile)
+
+    if not _record.enabled():
+        return
+    if _is_our_command():
+        _record.stop("")
+        return
+    # A child's capture waits for its first event; a main process's shows that it ran.
+    if _children.LINEAGE not in os.environ:
+        _places.note_versions()
+        try:
+            _record.start(b"")
+        except (OSError, ValueError) as error:
+            _record.stop("")
+            reason = getattr(error, "strerror", error)
+            print(f"stepscope: {reason}. The program goes on unrecorded.", file=sys.stderr)
+    _children.mirror_environment()
+    _children.watch_exit_if_child()
+
+
+def _is_our_command() -> bool:
+    program = sys.argv[0] if sys.argv else ""
+    if program == "-m":
+        return sys.orig_argv[-len(sys.argv)] in ("stepscope", "-mstepscope")
+    return os.path.basename(program) == "stepscope"
+
+
+def _prepare_for_torch_compile() -> None:
+    from .frameworks import _dynamo
+
+    _dynamo.register_stand_ins()
+
+
+def _on_exit() -> None:
+    # Without an exception, the recorder stops by itself later, and learns the exit status.
+    if not _record.enabled():
+        return
+    _places.note_versions()
+    error = _uncaught_exception()
+    if isinstance(error, KeyboardInterrupt):
+        _record.stop(_recording.describe_exception(error))
+    elif error is not None:
+        _record.stop(_recording.describe_exception(error), 1)
+
+
+def _uncaught_exception() -> BaseException | None:
+    # Prompts, notebooks and test runners also set these, for errors that they survive.
+    traceback = getattr(sys, "last_traceback", None)
+    if hasattr(sys, "ps1") or traceback is None or traceback.tb_frame.f_back is not None:
+        return None
+    return getattr(sys, "last_value", None)

@@ -1,0 +1,113 @@
+"""Starting and stopping."""
+
+from __future__ import annotations
+
+import os
+
+from . import _args, _children, _places, _record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from pathlib import Path
+    from types import TracebackType
+
+_current: Recording | None = None
+
+
+class Recording:
+    """What `start` returns. As a context manager, it stops the recording at the end."""
+
+    __module__ = "stepscope"
+
+    def __init__(self) -> None:
+        self._number = _record.recording_number()
+        self._path = _record.run_path()
+        self._last_summary: dict[str, float] | None = None
+
+    @property
+    def path(self) -> Path:
+        """The run's directory, as an absolute path."""
+        from pathlib import Path
+
+        return Path(self._path)
+
+    def summary(self) -> dict[str, float]:
+        """The times of the last 100 steps of each name, as a flat dict for W&B or MLflow."""
+        values = _record.summary() if self._last_summary is None else self._last_summary
+        return {f"stepscope/{key}": value for key, value in values.items()}
+
+    def stop(self) -> None:
+        """Stop, unless another recording has taken this one's place."""
+        self._stop("")
+
+    def _stop(self, exception: str) -> None:
+        if _record.recording_number() in (self._number, 0):
+            _stop(exception)
+
+    def __enter__(self) -> Recording:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        normal = error is None or isinstance(error, (SystemExit, GeneratorExit))
+        self._stop("" if error is None or normal else describe_exception(error))
+
+    def __repr__(self) -> str:
+        return f"<stepscope.Recording of {self._path!r}>"
+
+
+def start(
+    path: str | os.PathLike[str] | None = None, *, tags: Mapping[str, object] | None = None
+) -> Recording:
+    """Record into the directory `path`, until `stop` or the end of the process.
+
+    STEPSCOPE_RECORD wins over `path`. If the process is recording elsewhere, that recording ends.
+    Raises OSError if it cannot record there.
+    """
+    global _current
+    encoded_path = b"" if path is None else os.fsencode(path)
+    if path is not None and not encoded_path:
+        raise ValueError("path is empty; give None for the default")
+    encoded_tags = {str(key): _args.to_json(value) for key, value in dict(tags or {}).items()}
+    _children.send_courier_with_children()
+    _places.note_versions()
+    summary_so_far = _record.summary()
+    # Such a child belongs to its parent's run, and creates nothing before its first event.
+    if not (_children.is_being_spawned() and _record.enabled()):
+        try:
+            _record.start(encoded_path)
+        finally:
+            _children.mirror_environment()
+        for key, value in encoded_tags.items():
+            _record.set_tag(key, value)
+    _children.watch_exit_if_child()
+
+    if _current is None or _current._number != _record.recording_number():
+        if _current is not None:
+            _current._last_summary = summary_so_far
+        _current = Recording()
+    return _current
+
+
+def stop() -> None:
+    """Write out what is left and stop recording. Does nothing while off."""
+    _stop("")
+
+
+def _stop(exception: str) -> None:
+    _places.note_versions()
+    _record.stop(exception)
+    _children.mirror_environment()
+
+
+def describe_exception(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}"[:4096] if text else type(error).__name__

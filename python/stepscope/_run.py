@@ -1,0 +1,127 @@
+"""Reading a run."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+
+from . import _read
+from ._errors import CaptureWarning
+from ._selection import Numbers, select
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    import pyarrow as pa
+
+_SCHEMA_VERSION = 1
+
+
+def open(path: str | os.PathLike[str], attempt: int | str | None = None) -> Run:
+    """Open a run's directory or one capture: finished, killed or still running.
+
+    `attempt` is a number from 1, an id or "all"; the default is the latest. The result shows the
+    run as it is now. Raises CaptureError if there is nothing to read.
+    """
+    return Run(path, attempt)
+
+
+class Run:
+    """What `open` returns.
+
+    Each table takes `steps` and `ranks`: a number, a list or a `range` of numbers, an inclusive
+    pair `(100, 200)`, or text such as "100-200", "eval:7" or "eval:".
+    """
+
+    __module__ = "stepscope"
+
+    def __init__(self, path: str | os.PathLike[str], attempt: int | str | None = None) -> None:
+        self._path = os.path.expanduser(os.fsdecode(path))
+        chosen = "" if attempt is None else str(attempt)
+        self._reader = _read.Run(os.fsencode(self._path), os.fsencode(chosen))
+        self._warned: set[str] = set()
+
+    def info(self) -> dict[str, Any]:
+        """The attempts, and for each process its identity, tags and how it ended."""
+        return self._describe(select())
+
+    def steps(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """A row for each step, with a column for each counter and metric."""
+        return self._table(self._reader.steps, steps, ranks)
+
+    def scopes(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """A row for each scope and span."""
+        return self._table(self._reader.scopes, steps, ranks)
+
+    def metrics(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """A row for each metric, and each unit of work, of each step."""
+        return self._table(self._reader.metrics, steps, ranks)
+
+    def events(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """A row for each instant."""
+        return self._table(self._reader.events, steps, ranks)
+
+    def samples(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """A row for each reading of each counter."""
+        return self._table(self._reader.samples, steps, ranks)
+
+    def tree(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """Scopes summed by step name, thread and path."""
+        return self._table(self._reader.tree, steps, ranks)
+
+    def __repr__(self) -> str:
+        return f"<stepscope.Run {self._path!r}>"
+
+    def _table(
+        self, read: Callable[[_read.Selection], _read.Table], steps: Numbers, ranks: Numbers
+    ) -> pa.Table:
+        from ._arrow import to_arrow
+
+        table = read(select(steps, ranks))
+        for problem in self._reader.warnings() + table.warnings():
+            if problem not in self._warned:
+                self._warned.add(problem)
+                warnings.warn(problem, CaptureWarning, stacklevel=3)
+        return to_arrow(table)
+
+    def _describe(self, selection: _read.Selection) -> dict[str, Any]:
+        described = self._reader.describe(selection)
+        processes = described["processes"]
+        for process in processes:
+            process["tags"] = {key: _from_json(text) for key, text in process["tags"].items()}
+        shown = {process["attempt"] for process in processes}
+        return {
+            "path": os.path.abspath(self._path),
+            "attempt": shown.pop() if len(shown) == 1 else "all",
+            "dropped": sum(process["dropped"] for process in processes),
+            "tags": {key: value for p in reversed(processes) for key, value in p["tags"].items()},
+            **described,
+            "warnings": self._reader.warnings(),
+        }
+
+    def _report(self, ranks: Numbers = None, last_ns: int | None = None) -> dict[str, Any]:
+        """What `stepscope report --json` prints."""
+        info = self._describe(select(ranks=ranks))
+        if not info["processes"]:
+            raise ValueError(f"{self._path} has no rank {ranks}")
+        end_ns = max(process["ending"]["last_seen_ns"] for process in info["processes"])
+        since_ns = None if last_ns is None else max(end_ns - last_ns, 0)
+        summary = self._reader.summarize(select(ranks=ranks, since_ns=since_ns))
+        return {
+            "schema_version": _SCHEMA_VERSION,
+            "findings": [],
+            **info,
+            "since_ns": since_ns,
+            **summary,
+            "warnings": self._reader.warnings() + summary["warnings"],
+        }
+
+
+def _from_json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):  # the C interface stores what it is given
+        return text

@@ -1,0 +1,130 @@
+"""Wraps each kind of function in a scope, as a function of the same kind."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any
+
+from ._record import Scope, enter, leave
+
+Function = Callable[..., Any]
+
+
+def wrap(target: Any, describe: Callable[[str], Scope]) -> Any:
+    """`describe` makes the scope, given the function's default name."""
+    if isinstance(target, (staticmethod, classmethod)):
+        return type(target)(wrap(target.__func__, describe))
+    if isinstance(target, type) or not callable(target):
+        kind = "class" if isinstance(target, type) else type(target).__name__
+        raise TypeError(f"profile takes a function or a name, not a {kind}")
+
+    name = _default_name(target)
+    wrapper = _wrapper_maker(target)(target, describe(name))
+    # torch.compile keeps at most 8 compilations for each code object, so each needs its own.
+    code = wrapper.__code__
+    awaitable = getattr(target, "__code__", code).co_flags & inspect.CO_ITERABLE_COROUTINE
+    wrapper.__code__ = code.replace(co_name=name, co_flags=code.co_flags | awaitable)
+    functools.update_wrapper(wrapper, target, updated=())
+    if isinstance(target, types.FunctionType):
+        # Those of torch.compile would tell it to look through this wrapper.
+        kept = {key: value for key, value in vars(target).items() if "torchdynamo" not in key}
+        vars(wrapper).update(kept, __wrapped__=target)
+    return wrapper
+
+
+def _default_name(function: Function) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    named = function if hasattr(function, "__qualname__") else type(function)
+    module = getattr(named, "__module__", None)
+    if module == "__mp_main__":  # what a spawned child calls the script
+        module = "__main__"
+    return f"{module}.{named.__qualname__}" if module else named.__qualname__
+
+
+def _wrapper_maker(function: Function) -> Callable[[Function, Scope], Function]:
+    if inspect.isasyncgenfunction(function):
+        return _wrap_async_generator
+    if inspect.iscoroutinefunction(function):
+        return _wrap_coroutine
+    return _wrap_generator if inspect.isgeneratorfunction(function) else _wrap_call
+
+
+def _wrap_call(function: Function, scope: Scope) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        token = enter(scope)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            leave(token)
+
+    return wrapper
+
+
+def _wrap_coroutine(function: Function, scope: Scope) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        token = enter(scope)
+        try:
+            return await function(*args, **kwargs)
+        finally:
+            leave(token)
+
+    return wrapper
+
+
+# Items pass through a list, so that a paused wrapper holds no batch that its consumer has dropped.
+
+
+def _wrap_generator(function: Function, scope: Scope) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        inner = function(*args, **kwargs)
+        del args, kwargs
+        resume = inner.send
+        passing: list[Any] = [None]
+        while True:
+            token = enter(scope)
+            try:
+                passing.append(resume(passing.pop()))
+            except StopIteration as stop:
+                return stop.value
+            finally:
+                leave(token)
+            try:
+                passing.append((yield passing.pop()))
+                resume = inner.send
+            except BaseException as thrown:
+                passing.append(thrown)
+                resume = inner.throw
+
+    return wrapper
+
+
+def _wrap_async_generator(function: Function, scope: Scope) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        inner = function(*args, **kwargs)
+        del args, kwargs
+        # The event loop closes the wrapper, and must not race it to close the inner one.
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+        try:
+            passing = [inner.asend(None)]
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
+        while True:
+            token = enter(scope)
+            try:
+                passing.append(await passing.pop())
+            except StopAsyncIteration:
+                return
+            finally:
+                leave(token)
+            try:
+                passing.append(inner.asend((yield passing.pop())))
+            except BaseException as thrown:
+                passing.append(inner.athrow(thrown))
+
+    return wrapper

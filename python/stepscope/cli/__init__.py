@@ -1,0 +1,54 @@
+"""The `stepscope` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+
+from .. import CaptureError, __version__
+from . import _cmake_dir, _report
+from ._terminal import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import NoReturn
+
+_COMMANDS = {"report": _report, "cmake-dir": _cmake_dir}
+_BAD_INPUT = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(_BAD_INPUT, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(
+        prog="stepscope",
+        description="A flight recorder and profiler for loops.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"stepscope {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in _COMMANDS.items():
+        summary = command.__doc__
+        command.add_arguments(
+            commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        )
+    options = parser.parse_args(arguments)
+
+    # Python's own handler would wait for the engine to finish.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        status: int = _COMMANDS[options.command].run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (CaptureError, ValueError) as error:
+        print(f"stepscope: {printable(str(error))}", file=sys.stderr)
+        return _BAD_INPUT
+    return status

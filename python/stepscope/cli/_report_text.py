@@ -1,0 +1,164 @@
+"""The report as text. It is made from the JSON report alone, so the two cannot disagree."""
+
+from __future__ import annotations
+
+import time
+
+from . import _units as units
+from ._report_processes import render_processes
+from ._report_tree import render_tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from ._terminal import Terminal
+
+    Json = dict[str, Any]
+
+_MOST_STEP_NAMES = 5
+_MOST_METRICS = 12
+
+
+def render(report: Json, terminal: Terminal) -> Iterator[str]:
+    yield from _overview(report, terminal)
+    for steps in report["steps"][:_MOST_STEP_NAMES]:
+        yield ""
+        yield from _steps(steps, terminal)
+        yield from render_tree(report["tree"], steps, terminal)
+    if (more := len(report["steps"]) - _MOST_STEP_NAMES) > 0:
+        yield ""
+        yield f"... and {units.counted(more, 'more step name')}; --json lists them."
+    if not report["steps"]:
+        yield ""
+        yield terminal.heading("No finished steps")
+        if report["since_ns"] is None:
+            yield from terminal.paragraph(
+                "Mark them with steps(), step() or mark_step(), or STEPSCOPE_STEP in C++."
+            )
+    yield from render_tree(report["tree"], None, terminal)
+    yield from _metrics(report["metrics"], terminal)
+    yield from _host(report["counters"], terminal)
+    yield from render_processes(report, terminal)
+
+
+def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
+    processes = report["processes"]
+    start = min(process["start_ns"] for process in processes)
+    end = max(process["ending"]["last_seen_ns"] for process in processes)
+    yield terminal.heading(f"Run {report['path']}")
+    if command := processes[0]["command"]:
+        yield terminal.line("  " + " ".join([command[0].rpartition("/")[2], *command[1:]]))
+    facts = [
+        time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(start // 10**9)),
+        units.duration(end - start),
+        units.counted(len({process["rank"] for process in processes}), "rank"),
+        units.counted(len(processes), "process", "processes"),
+    ]
+    yield from terminal.paragraph(", ".join(facts))
+    if tags := report["tags"]:
+        yield terminal.line("  " + ", ".join(f"{key}={value}" for key, value in tags.items()))
+    if (attempts := len(report["attempts"])) > 1:
+        shown = "All" if report["attempt"] == "all" else f"Attempt {report['attempt']} of"
+        yield from terminal.paragraph(f"{shown} {attempts} attempts; --attempt picks one, or all.")
+    if report["since_ns"] is not None:
+        yield f"  Only the steps begun in the last {units.duration(end - report['since_ns'])}."
+    if dropped := report["dropped"]:
+        yield from terminal.paragraph(
+            f"{units.counted(dropped, 'event')} dropped, so counts and totals are too low. If the"
+            " disk had room, raise STEPSCOPE_BUFFER_MB."
+        )
+    if shortened := sum(process["shortened"] for process in processes):
+        yield f"  {units.counted(shortened, 'overlong name or args', 'overlong names or args')} cut."
+
+
+def _steps(steps: Json, terminal: Terminal) -> Iterator[str]:
+    several_ranks = steps["ranks"] > 1
+    yield terminal.heading(
+        f"{steps['name']}: {units.counted(steps['count'], 'step')}"
+        f" ({steps['first_step']}-{steps['last_step']})"
+        + (f" on {steps['ranks']:,} ranks" if several_ranks else "")
+        + f" in {units.duration(steps['total_ns'])}"
+        + (f", and {units.duration(steps['gap_ns'])} between them" if steps["gap_ns"] else "")
+    )
+    names = ("mean", "min", "p50", "p95", "p99", "max")
+    figures = [f"{name} {units.duration(steps[name + '_ns'])}" for name in names]
+    yield from _wrapped(figures[:1] + figures[2:], terminal)
+    if steps["work"]:
+        rates = [f"{units.number(w['per_second'])} {w['unit']}/s" for w in steps["work"]]
+        yield from _wrapped(rates, terminal)
+    if len(trend := steps["trend_ns"]) > 1:
+        yield "  " + terminal.sparkline(trend)
+    yield ""
+    rows = [["slowest steps", "time", "of which"]]
+    for slow in steps["slowest"]:
+        label = str(slow["step"]) + (f" on rank {slow['rank']}" if several_ranks else "")
+        cause = f"{units.duration(slow['self_ns']):>7} in {slow['path']}" if slow["path"] else ""
+        rows.append([label, units.duration(slow["duration_ns"]), cause])
+    for line, row in zip(terminal.table([row[:2] for row in rows]), rows, strict=True):
+        yield terminal.line(f"{line}  {row[2]}".rstrip())
+
+
+def _wrapped(items: list[str], terminal: Terminal) -> Iterator[str]:
+    line = ""
+    for item in items:
+        if line and len(line) + 3 + len(item) > terminal.width:
+            yield terminal.line(line)
+            line = ""
+        line += ("   " if line else "  ") + item
+    yield terminal.line(line)
+
+
+def _metrics(metrics: list[Json], terminal: Terminal) -> Iterator[str]:
+    if not metrics:
+        return
+    yield ""
+    yield terminal.heading("Metrics")
+    shown = metrics[:_MOST_METRICS]
+    columns = ["first", "last", "min", "max"]
+    if any(metric["total"] is not None for metric in shown):
+        columns.append("total")
+    rows = [["", *columns]]
+    for metric in shown:
+        name = metric["name"] + (f" ({metric['unit']})" if metric["unit"] else "")
+        rows.append([name, *(units.number(metric[column]) for column in columns)])
+    yield from terminal.table(rows)
+    if len(metrics) > len(shown):
+        yield f"  ... and {len(metrics) - len(shown):,} more; --json lists them."
+    for metric in [metric for metric in metrics if metric["nonfinite"]][:_MOST_METRICS]:
+        times = units.counted(metric["nonfinite"], "time")
+        yield terminal.line(f"  {metric['name']} was NaN or infinite {times}.")
+
+
+def _host(counters: list[Json], terminal: Terminal) -> Iterator[str]:
+    processes = [{value["name"]: value for value in process["values"]} for process in counters]
+    if not processes:
+        return
+
+    def total(name: str) -> float | None:
+        totals = [process[name]["total"] for process in processes if name in process]
+        return sum(totals) if totals else None
+
+    facts = []
+    if memories := [process["rss_bytes"] for process in processes if "rss_bytes" in process]:
+        rss = max(memories, key=lambda memory: memory["max"])
+        first, last, peak = (units.size(rss[key]) for key in ("first", "last", "max"))
+        whose = " of the largest process" if len(memories) > 1 else ""
+        facts.append(f"Memory{whose}: {first} at first, {last} at last, {peak} at most.")
+    window, cpu, waiting = total("counter_window_ns"), total("cpu_ns"), total("run_queue_ns")
+    if window and cpu is not None:
+        each = " per process" if len(processes) > 1 else ""
+        wait = "" if waiting is None else f"; waiting for one {units.share(waiting, window)}"
+        facts.append(f"CPU: {cpu / window:.2f} cores busy{each}{wait and wait + ' of the time'}.")
+    minor, major = total("minor_faults"), total("major_faults")
+    if minor is not None and major is not None:
+        facts.append(f"Page faults: {minor:,.0f} minor, {major:,.0f} major.")
+    read, written = total("read_bytes"), total("write_bytes")
+    if read is not None and written is not None:
+        facts.append(f"I/O: {units.size(read)} read, {units.size(written)} written.")
+    if facts:
+        yield ""
+        yield terminal.heading("Host")
+    for fact in facts:
+        yield from terminal.paragraph(fact)

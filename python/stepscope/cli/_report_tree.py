@@ -1,0 +1,81 @@
+"""The report's tables of where time goes."""
+
+from __future__ import annotations
+
+from . import _units as units
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from ._terminal import Terminal
+
+    Json = dict[str, Any]
+
+_MOST_THREADS = 4
+_MOST_ROWS = 24
+_DEEPEST_INDENT = 6
+
+
+def render_tree(tree: list[Json], steps: Json | None, terminal: Terminal) -> Iterator[str]:
+    """The scopes of one step name; with None, those that are in no finished step."""
+    threads: dict[str, list[Json]] = {}
+    for row in tree:
+        if row["step_name"] == (steps and steps["name"]):
+            threads.setdefault(row["thread"], []).append(row)
+    busy = [rows for rows in threads.values() if any(row["kind"] == "scope" for row in rows)]
+    if busy and steps is None:
+        yield ""
+        yield terminal.heading("Outside finished steps")
+    # The first is the thread that makes the steps.
+    busy[1:] = sorted(busy[1:], key=_time_in_scopes, reverse=True)
+    for index, rows in enumerate(busy[:_MOST_THREADS]):
+        if steps is not None or index > 0:
+            yield ""
+        yield from _thread(rows, steps, terminal)
+    if len(busy) > _MOST_THREADS:
+        more = units.counted(len(busy) - _MOST_THREADS, "more thread")
+        yield f"  ... and {more}; --json lists them."
+
+
+def _time_in_scopes(rows: list[Json]) -> int:
+    return sum(row["self_ns"] for row in rows if row["kind"] == "scope")
+
+
+def _thread(rows: list[Json], steps: Json | None, terminal: Terminal) -> Iterator[str]:
+    # A parent's total is no less than its child's, so the largest rows still form a tree.
+    largest = sorted(range(len(rows)), key=lambda index: -rows[index]["total_ns"])[:_MOST_ROWS]
+    shown = [rows[index] for index in sorted(largest)]
+    whole = 0
+    if steps is not None:
+        adds_up = rows[-1]["kind"] == "untracked"
+        whole = sum(row["self_ns"] for row in rows) if adds_up else steps["total_ns"]
+
+    times = ["total", "self"] if steps is None else ["share", "self", "total"]
+    table = [[rows[0]["thread"], *times, "calls", "p50", "p99"]]
+    for row in shown:
+        if steps is None:
+            figures = [units.duration(row["total_ns"]), units.duration(row["self_ns"])]
+        else:
+            figures = [units.share(row[key], whole) for key in ("total_ns", "self_ns")]
+            figures.append(units.duration(row["total_ns"]))
+        calls = [f"{row['calls']:,}", units.duration(row["p50_ns"]), units.duration(row["p99_ns"])]
+        indent = "  " * min(row["depth"], _DEEPEST_INDENT)
+        table.append([indent + row["name"], *figures, *(calls if row["calls"] else [""] * 3)])
+    yield from terminal.table(table)
+    if len(rows) > len(shown):
+        yield f"  ... and {len(rows) - len(shown):,} smaller; --json lists them."
+
+    for row in shown:
+        rates = [
+            f"{units.number(row[key])} {unit}"
+            for key, unit in (
+                ("gflops_per_second", "GFLOP/s"),
+                ("gbytes_per_second", "GB/s"),
+                ("flops_per_byte", "flop/byte"),
+            )
+            if row[key] is not None
+        ]
+        if rates:
+            yield from terminal.paragraph(f"{row['path']}: {', '.join(rates)}")

@@ -1,0 +1,1 @@
+"""Adapters for frameworks. Each is loaded only once the user has imported its framework."""

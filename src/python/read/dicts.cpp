@@ -1,0 +1,240 @@
+#include "python/read/dicts.hpp"
+
+#include <ranges>
+
+#include "read/text.hpp"
+
+namespace stepscope::python {
+namespace {
+
+namespace nb = nanobind;
+
+template <class T>
+nb::object convert(const T& value) {
+  if constexpr (std::is_convertible_v<T, std::string_view>) {
+    return to_str(value);
+  } else if constexpr (std::is_base_of_v<nb::object, T>) {
+    return value;
+  } else if constexpr (requires { value.has_value(); }) {
+    return value ? convert(*value) : nb::none();
+  } else {
+    return nb::cast(value);
+  }
+}
+
+struct Field {
+  template <class T>
+  Field(const char* key, const T& value) : key(key), value(convert(value)) {}
+  const char* key;
+  nb::object value;
+};
+
+nb::dict make_dict(std::initializer_list<Field> fields) {
+  nb::dict dict;
+  for (const auto& [key, value] : fields) dict[key] = value;
+  return dict;
+}
+
+template <class Range, class Describe>
+nb::list list_of(Range&& range, Describe describe) {
+  nb::list list;
+  for (const auto& item : range) list.append(describe(item));
+  return list;
+}
+
+nb::object step_name_of(const std::optional<read::StepKey>& step) {
+  return step ? convert(step->name) : nb::none();
+}
+
+nb::object number_of(const std::optional<read::StepKey>& step) {
+  return step ? convert(step->number) : nb::none();
+}
+
+nb::dict describe_ending(const read::Ending& ending) {
+  const read::Activity own = ending.open.empty() ? read::Activity() : ending.open.front();
+  return make_dict({{"state", name_of(ending.state)},
+                    {"signal", ending.signal},
+                    {"exit_code", ending.exit_code},
+                    {"message", read::only_if(!ending.message.empty(), ending.message)},
+                    {"last_seen_ns", ending.last_seen},
+                    {"step_name", step_name_of(own.step)},
+                    {"step", number_of(own.step)},
+                    {"open_scopes", to_list(own.scopes)},
+                    {"open_spans", to_list(ending.open_spans)},
+                    {"last_finished_step_name", step_name_of(ending.last_finished)},
+                    {"last_finished_step", number_of(ending.last_finished)},
+                    {"other_threads", list_of(ending.open | std::views::drop(1),
+                                              [](const read::Activity& other) {
+                                                return make_dict(
+                                                    {{"thread", other.thread},
+                                                     {"step_name", step_name_of(other.step)},
+                                                     {"step", number_of(other.step)},
+                                                     {"open_scopes", to_list(other.scopes)}});
+                                              })},
+                    {"tail_may_be_missing", ending.tail_may_be_missing}});
+}
+
+nb::dict properties_under(const read::Process& process, std::string_view prefix) {
+  nb::dict dict;
+  for (const auto& [key, value] : process.capture.properties()) {
+    if (key.starts_with(prefix)) dict[to_str(key.substr(prefix.size()))] = to_str(value);
+  }
+  return dict;
+}
+
+nb::dict describe_process(const read::Process& process) {
+  const auto text = [&](std::string_view key) {
+    return read::only_if(!process.text(key).empty(), process.text(key));
+  };
+  nb::dict launcher = properties_under(process, "launcher.");
+  if (text("launcher")) launcher["name"] = convert(text("launcher"));
+  return make_dict(
+      {{"attempt", process.attempt},
+       {"rank", process.rank},
+       {"local_rank", process.number("local_rank")},
+       {"world_size", process.number("world_size")},
+       {"host", text("host")},
+       {"pid", process.pid},
+       {"role", process.worker ? "worker" : "main"},
+       {"start_ns", process.start},
+       {"command", list_of(process.text("command") | std::views::split('\0'),
+                           [](const auto& word) { return to_str({word.begin(), word.end()}); })},
+       {"cwd", text("cwd")},
+       {"launcher", launcher},
+       {"versions", properties_under(process, "version.")},
+       {"tags", properties_under(process, "tag.")},
+       {"clock", text("clock")},
+       {"capture", process.capture.path().filename().string()},
+       {"dropped", process.dropped},
+       {"shortened", process.shortened},
+       {"ending", describe_ending(process.ending)}});
+}
+
+nb::dict describe_steps(const analyze::Summary::Steps& steps, const analyze::Values& values) {
+  const analyze::StepStats& stats = steps.stats;
+  const auto count = std::ssize(stats.durations);
+  auto own_work = values.work | std::views::filter([&](const auto& entry) {
+                    return entry.first.first == steps.name;
+                  });
+  return make_dict({{"name", steps.name},
+                    {"count", count},
+                    {"ranks", stats.ranks.size()},
+                    {"first_step", stats.numbers.low},
+                    {"last_step", stats.numbers.high},
+                    {"total_ns", stats.total},
+                    {"gap_ns", stats.gaps},
+                    {"mean_ns", stats.total / count},
+                    {"min_ns", steps.percentiles.min},
+                    {"p50_ns", steps.percentiles.p50},
+                    {"p95_ns", steps.percentiles.p95},
+                    {"p99_ns", steps.percentiles.p99},
+                    {"max_ns", steps.percentiles.max},
+                    {"work", list_of(own_work,
+                                     [&](const auto& entry) {
+                                       return make_dict(
+                                           {{"unit", entry.first.second},
+                                            {"total", entry.second},
+                                            {"per_second", stats.per_second(entry.second)}});
+                                     })},
+                    {"trend_ns", list_of(stats.trend, std::identity())},
+                    {"slowest", list_of(stats.slowest, [](const analyze::SlowStep& step) {
+                       const bool known = !step.cause.empty();
+                       return make_dict({{"attempt", step.process->attempt},
+                                         {"rank", step.process->rank},
+                                         {"step", step.number},
+                                         {"duration_ns", step.duration},
+                                         {"path", read::only_if(known, step.cause)},
+                                         {"self_ns", read::only_if(known, step.cause_ns)}});
+                     })}});
+}
+
+nb::dict describe_tree_row(const analyze::TreeRow& row) {
+  using analyze::Percentiles;
+  return make_dict({{"step_name", row.step_name},
+                    {"thread", row.thread},
+                    {"path", row.path},
+                    {"name", row.name},
+                    {"cat", row.cat},
+                    {"kind", row.kind_name()},
+                    {"depth", row.depth},
+                    {"calls", row.calls},
+                    {"total_ns", row.total},
+                    {"self_ns", row.self},
+                    {"min_ns", row.percentile(&Percentiles::min)},
+                    {"p50_ns", row.percentile(&Percentiles::p50)},
+                    {"p95_ns", row.percentile(&Percentiles::p95)},
+                    {"p99_ns", row.percentile(&Percentiles::p99)},
+                    {"max_ns", row.percentile(&Percentiles::max)},
+                    {"flops", row.flops},
+                    {"bytes", row.bytes},
+                    {"gflops_per_second", row.gflops_per_second()},
+                    {"gbytes_per_second", row.gbytes_per_second()},
+                    {"flops_per_byte", row.flops_per_byte()}});
+}
+
+nb::dict describe_values(const std::pair<const format::Series, analyze::ValueStats>& entry) {
+  const auto& [series, stats] = entry;
+  const bool any_finite = stats.count > stats.nonfinite;
+  return make_dict({{"name", series.name},
+                    {"unit", read::only_if(!series.unit.empty(), series.unit)},
+                    {"count", stats.count},
+                    {"nonfinite", stats.nonfinite},
+                    {"first", stats.first.value},
+                    {"last", stats.last.value},
+                    {"min", read::only_if(any_finite, stats.min)},
+                    {"max", read::only_if(any_finite, stats.max)},
+                    {"total", read::only_if(series.adds_up(), stats.sum)}});
+}
+
+}  // namespace
+
+nb::str to_str(std::string_view text) {
+  const std::string valid = read::valid_utf8(text);
+  return nb::str(valid.data(), valid.size());
+}
+
+nb::list to_list(const std::vector<std::string>& texts) { return list_of(texts, to_str); }
+
+nb::dict describe_run(const read::Run& run, const read::Selection& selection) {
+  auto selected = run.processes() | std::views::filter([&](const read::Process* process) {
+                    return selection.ranks.contains(process->rank);
+                  });
+  return make_dict(
+      {{"attempts", list_of(run.attempts(),
+                            [](const read::Attempt& attempt) {
+                              return make_dict(
+                                  {{"attempt", attempt.number},
+                                   {"id", read::only_if(!attempt.id.empty(), attempt.id)},
+                                   {"start_ns", attempt.start},
+                                   {"last_seen_ns", attempt.last_seen},
+                                   {"processes", attempt.processes.size()}});
+                            })},
+       {"processes", list_of(selected, [](const read::Process* process) {
+          return describe_process(*process);
+        })}});
+}
+
+nb::dict describe_summary(const analyze::Summary& summary) {
+  std::vector<const read::Process*> counted;
+  for (const auto& [process, counters] : summary.values.counters) counted.push_back(process);
+  std::ranges::sort(counted, {}, [](const read::Process* process) {
+    return std::tuple(process->attempt, process->rank, process->index);
+  });
+  return make_dict(
+      {{"steps", list_of(summary.steps,
+                         [&](const auto& steps) { return describe_steps(steps, summary.values); })},
+       {"tree", list_of(summary.tree, describe_tree_row)},
+       {"metrics", list_of(summary.values.metrics, describe_values)},
+       {"counters",
+        list_of(counted,
+                [&](const read::Process* process) {
+                  return make_dict(
+                      {{"attempt", process->attempt},
+                       {"rank", process->rank},
+                       {"pid", process->pid},
+                       {"values", list_of(summary.values.counters.at(process), describe_values)}});
+                })},
+       {"warnings", to_list(summary.warnings)}});
+}
+
+}  // namespace stepscope::python

@@ -1,0 +1,16 @@
+// The reader's results as dicts, in the shape of `stepscope report --json`.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "analyze/summary.hpp"
+
+namespace stepscope::python {
+
+nanobind::str to_str(std::string_view text);
+nanobind::list to_list(const std::vector<std::string>& texts);
+
+nanobind::dict describe_run(const read::Run& run, const read::Selection& selection);
+nanobind::dict describe_summary(const analyze::Summary& summary);
+
+}  // namespace stepscope::python

@@ -1,0 +1,101 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/read/dicts.hpp"
+#include "read/tables.hpp"
+
+namespace {
+
+namespace nb = nanobind;
+using namespace stepscope;
+using Ranges = std::optional<std::vector<std::pair<int64_t, int64_t>>>;
+
+read::NumberSet to_number_set(const Ranges& pairs) {
+  if (!pairs) return {};
+  std::vector<format::Range> ranges;
+  for (const auto& [low, high] : *pairs) ranges.push_back({low, high});
+  return read::NumberSet(std::move(ranges));
+}
+
+std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// Addresses and sizes, for pyarrow to wrap without a copy.
+nb::list describe_columns(const read::Table& table) {
+  const auto buffer = [](const auto& data) {
+    return nb::make_tuple(reinterpret_cast<uintptr_t>(data.data()), data.size() * sizeof data[0]);
+  };
+  nb::list columns;
+  for (const read::Column& column : table.columns) {
+    nb::list buffers;
+    buffers.append(buffer(column.validity));
+    buffers.append(buffer(column.words));
+    if (column.is_text()) buffers.append(buffer(column.text));
+    const bool real = column.type == read::Column::Type::real;
+    const char* type = column.is_text() ? "large_string" : real ? "float64" : "int64";
+    columns.append(nb::make_tuple(python::to_str(column.name), type, column.size, buffers));
+  }
+  return columns;
+}
+
+void translate(const std::exception_ptr& thrown, void* error_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const read::ReadError& error) {
+    PyErr_SetObject(static_cast<PyObject*>(error_type), python::to_str(error.what()).ptr());
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_read, module) {  // NOLINT: the macro's own code
+  const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
+  nb::register_exception_translator(
+      translate,
+      nb::object(nb::module_::import_("stepscope").attr("CaptureError")).release().ptr());
+
+  nb::class_<read::Selection>(module, "Selection")
+      .def(
+          "__init__",
+          [](read::Selection* self, const Ranges& ranks, const Ranges& steps,
+             std::optional<std::string> step_name, std::optional<int64_t> since_ns) {
+            new (self) read::Selection{to_number_set(ranks),
+                                       to_number_set(steps),
+                                       std::move(step_name),
+                                       {since_ns.value_or(format::kLowest), format::kHighest}};
+          },
+          nb::arg("ranks") = nb::none(), nb::arg("steps") = nb::none(),
+          nb::arg("step_name") = nb::none(), nb::arg("since_ns") = nb::none());
+
+  nb::class_<read::Table>(module, "Table")
+      .def("columns", describe_columns)
+      .def("warnings", [](const read::Table& table) { return python::to_list(table.warnings); });
+
+  nb::class_<read::Run>(module, "Run")
+      .def("__init__",
+           [](read::Run* self, const nb::bytes& path, const nb::bytes& attempt) {
+             const std::string path_text = to_string(path);
+             const std::string attempt_text = to_string(attempt);
+             const nb::gil_scoped_release release;
+             new (self) read::Run(path_text, attempt_text);
+           })
+      .def("describe", python::describe_run)
+      .def("warnings", [](const read::Run& run) { return python::to_list(run.warnings()); })
+      .def("summarize",
+           [](const read::Run& run, const read::Selection& selection) {
+             const analyze::Summary summary = [&] {
+               const nb::gil_scoped_release release;
+               return analyze::summarize(run, selection);
+             }();
+             return python::describe_summary(summary);
+           })
+      .def("steps", read::steps_table, unlocked)
+      .def("scopes", read::scopes_table, unlocked)
+      .def("metrics", read::metrics_table, unlocked)
+      .def("events", read::events_table, unlocked)
+      .def("samples", read::samples_table, unlocked)
+      .def("tree", nb::overload_cast<const read::Run&, const read::Selection&>(analyze::tree_table),
+           unlocked);
+}

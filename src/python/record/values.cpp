@@ -1,0 +1,121 @@
+// metric(), work() and event().
+#include "python/record/tasks.hpp"
+
+namespace stepscope::python {
+namespace {
+
+PyObject* item_name = nullptr;
+
+bool reject(PyObject* error, PyObject* name, PyObject* value) {
+  PyErr_Clear();
+  PyErr_Format(error, "%R needs a real number or a tensor of one element, not this %s", name,
+               Py_TYPE(value)->tp_name);
+  return false;
+}
+
+// While off, only the type is checked: reading a tensor may wait for its device.
+bool read_number(PyObject* name, PyObject* value, bool on, double& number) {
+  if (PyFloat_Check(value)) [[likely]] {
+    number = PyFloat_AS_DOUBLE(value);
+    return true;
+  }
+  const PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
+  if (methods == nullptr || (methods->nb_float == nullptr && methods->nb_index == nullptr) ||
+      PyUnicode_Check(value)) {
+    return reject(PyExc_TypeError, name, value);
+  }
+  if (!on) return true;
+
+  Owned item;
+  // float() warns about a tensor that needs a gradient, and refuses an array of shape (1,).
+  if (!PyLong_Check(value) && PyObject_HasAttr(value, item_name) != 0) {
+    item.reset(PyObject_CallMethodNoArgs(value, item_name));
+    if (!item) {
+      // A device's own errors surface here too, and must reach the program as they are.
+      return PyErr_ExceptionMatches(PyExc_ValueError) != 0 && reject(PyExc_ValueError, name, value);
+    }
+  }
+  number = PyFloat_AsDouble(item ? item.get() : value);
+  if (number != -1 || PyErr_Occurred() == nullptr) return true;
+  return PyErr_ExceptionMatches(PyExc_TypeError) != 0 && reject(PyExc_TypeError, name, value);
+}
+
+bool read_reduce(PyObject* value, int& reduce) {
+  const auto is = [&](const char* word) {
+    return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, word) == 0;
+  };
+  if (value == nullptr || is("last")) return true;
+  reduce = STEPSCOPE_REDUCE_SUM;
+  if (is("sum")) return true;
+  PyErr_Format(PyExc_ValueError, "reduce must be 'last' or 'sum', not %R", value);
+  return false;
+}
+
+PyObject* metric(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                 PyObject* keywords) {
+  static constexpr std::array kNames{"name", "value", "unit", "reduce"};
+  std::array<PyObject*, kNames.size()> values{};
+  if (!Signature{"metric", kNames, 2, 3}.parse(args, count, keywords, values.data()))
+    return nullptr;
+  const auto [name, value, unit, how] = values;
+  const bool on = recording();
+  int reduce = STEPSCOPE_REDUCE_LAST;
+  double number = 0;
+  if (!check_str(name, "name") || (is_given(unit) && !check_str(unit, "unit")) ||
+      !read_reduce(how, reduce) || !read_number(name, value, on, number)) {
+    return nullptr;
+  }
+  if (on) {
+    note_place();
+    stepscope_metric(Text(name), number, Text(unit), reduce);
+  }
+  Py_RETURN_NONE;
+}
+
+PyObject* work(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  static constexpr std::array kNames{"amount", "unit"};
+  std::array<PyObject*, kNames.size()> values{};
+  if (!Signature{"work", kNames, 2, 2}.parse(args, count, keywords, values.data())) return nullptr;
+  const auto [amount, unit] = values;
+  const bool on = recording();
+  double number = 0;
+  if (!check_str(unit, "unit") || !read_number(unit, amount, on, number)) return nullptr;
+  if (on) {
+    note_place();
+    stepscope_work(number, Text(unit));
+  }
+  Py_RETURN_NONE;
+}
+
+PyObject* event(PyObject* /*module*/, PyObject* args, PyObject* keywords) {
+  PyObject* name = nullptr;
+  if (PyArg_ParseTuple(args, "U:event", &name) == 0) return nullptr;
+  if (!recording()) Py_RETURN_NONE;
+  Owned json;
+  if (keywords != nullptr && PyDict_GET_SIZE(keywords) > 0) {
+    json.reset(PyObject_CallOneArg(helpers.args_to_json, keywords));
+    if (!json) return nullptr;
+  }
+  note_place();
+  stepscope_event(Text(name), Text(json.get()));
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 4> functions{{
+    {"metric", as_method(metric), METH_FASTCALL | METH_KEYWORDS,
+     "metric(name, value, unit=None, *, reduce='last')\n--\n\n"
+     "Record a number for the current step. The last one wins, unless reduce is 'sum'."},
+    {"work", as_method(work), METH_FASTCALL | METH_KEYWORDS,
+     "work(amount, unit)\n--\n\nSay how much the current step did, as in work(4096, 'tokens')."},
+    {"event", as_method(event), METH_VARARGS | METH_KEYWORDS,
+     "event(name, /, **args)\n--\n\nMark an instant."},
+}};
+
+}  // namespace
+
+bool add_values(PyObject* module) {
+  item_name = PyUnicode_InternFromString("item");
+  return item_name != nullptr && PyModule_AddFunctions(module, functions.data()) == 0;
+}
+
+}  // namespace stepscope::python
