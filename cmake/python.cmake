@@ -9,7 +9,7 @@ target_compile_options(_record PRIVATE -fno-plt)
 set_target_properties(_record PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
 
 file(GLOB sources CONFIGURE_DEPENDS src/python/read/*.cpp)
-nanobind_add_module(_read NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_read NB_SUPPRESS_WARNINGS NOSTRIP ${sources})
 target_link_libraries(_read PRIVATE stepscope_reader)
 
 install(TARGETS _record _read LIBRARY DESTINATION .)

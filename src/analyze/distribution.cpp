@@ -1,9 +1,17 @@
 #include "analyze/distribution.hpp"
 
-#include <utility>
+#include <algorithm>
+#include <bit>
 
 namespace stepscope::analyze {
 namespace {
+
+// A double's exponent and its top 7 bits: 128 buckets for each doubling.
+constexpr unsigned kDroppedBits = 45;
+
+size_t bucket_of(int64_t value) {
+  return std::bit_cast<uint64_t>(static_cast<double>(std::max<int64_t>(value, 1))) >> kDroppedBits;
+}
 
 uint64_t nearest_rank(uint64_t count, uint64_t percent) { return (count * percent + 99) / 100 - 1; }
 
@@ -21,54 +29,58 @@ Percentiles exact_percentiles(std::span<int64_t> values) {
   return {.min = min, .p50 = select(50), .p95 = select(95), .p99 = select(99), .max = max};
 }
 
-void Distribution::add_rare(int64_t value) {
-  if (buckets_.empty() && exact_.size() < kExact) {
-    exact_.push_back(value);
-    return;
-  }
-  give_up_exactness();
-  add_to_bucket(bucket_of(value), 1);
+void Distribution::widen_to(int64_t min, int64_t max) {
+  min_ = std::min(min_, min);
+  max_ = std::max(max_, max);
+  if (!buckets_.empty()) buckets_.insert(buckets_.begin(), first_bucket_ - bucket_of(min_), 0);
+  first_bucket_ = bucket_of(min_);
+  buckets_.resize(bucket_of(max_) - first_bucket_ + 1);
 }
 
-void Distribution::add_to_bucket(size_t bucket, uint64_t count) {
-  if (buckets_.empty()) first_bucket_ = bucket;
-  if (bucket < first_bucket_) {
-    buckets_.insert(buckets_.begin(), first_bucket_ - bucket, 0);
-    first_bucket_ = bucket;
+void Distribution::count_recent() {
+  if (recent_.empty()) return;
+  int64_t min = INT64_MAX;
+  int64_t max = 0;
+  for (int64_t& value : recent_) {
+    min = std::min(min, value);
+    max = std::max(max, value);
+    value = static_cast<int64_t>(bucket_of(value));
   }
-  if (bucket - first_bucket_ >= buckets_.size()) buckets_.resize(bucket - first_bucket_ + 1);
-  buckets_[bucket - first_bucket_] += count;
-}
-
-void Distribution::give_up_exactness() {
-  for (const int64_t value : std::exchange(exact_, {})) add_to_bucket(bucket_of(value), 1);
+  widen_to(min, max);
+  uint64_t* const buckets = buckets_.data();
+  const size_t first = first_bucket_;
+  for (const int64_t bucket : recent_) ++buckets[static_cast<size_t>(bucket) - first];
+  counted_ += recent_.size();
+  recent_.clear();
 }
 
 void Distribution::merge(const Distribution& other) {
-  count_ += other.count_;
-  min_ = std::min(min_, other.min_);
-  max_ = std::max(max_, other.max_);
-  for (const int64_t value : other.exact_) add_rare(value);
-  if (!other.buckets_.empty()) give_up_exactness();
+  for (const int64_t value : other.recent_) add(value);
+  if (other.counted_ == 0) return;
+  widen_to(other.min_, other.max_);
   for (size_t slot = 0; slot < other.buckets_.size(); ++slot) {
-    add_to_bucket(other.first_bucket_ + slot, other.buckets_[slot]);
+    buckets_[other.first_bucket_ - first_bucket_ + slot] += other.buckets_[slot];
   }
+  counted_ += other.counted_;
 }
 
 Percentiles Distribution::percentiles() const {
-  if (buckets_.empty()) {
-    std::vector<int64_t> values = exact_;
-    return values.empty() ? Percentiles{} : exact_percentiles(values);
-  }
-  const auto estimate = [&](uint64_t percent) {
+  Distribution all = *this;
+  if (counted_ == 0) return recent_.empty() ? Percentiles{} : exact_percentiles(all.recent_);
+  all.count_recent();
+  return all.estimate();
+}
+
+Percentiles Distribution::estimate() const {
+  const auto at = [&](uint64_t percent) {
     size_t slot = 0;
-    for (uint64_t seen = buckets_[0]; seen <= nearest_rank(count_, percent);) {
+    for (uint64_t seen = buckets_[0]; seen <= nearest_rank(counted_, percent);) {
       seen += buckets_[++slot];
     }
     const uint64_t middle = (2 * (first_bucket_ + slot) + 1) << (kDroppedBits - 1);
     return std::clamp(static_cast<int64_t>(std::bit_cast<double>(middle)), min_, max_);
   };
-  return {.min = min_, .p50 = estimate(50), .p95 = estimate(95), .p99 = estimate(99), .max = max_};
+  return {.min = min_, .p50 = at(50), .p95 = at(95), .p99 = at(99), .max = max_};
 }
 
 }  // namespace stepscope::analyze

@@ -34,6 +34,7 @@ Totals total_rank(const read::Rank& rank, const read::Selection& selection, bool
   read::parallel_for(view.parts().size() + 1, [&](size_t task, size_t worker) {
     Totals& totals = by_worker[worker];
     if (task == 0) {
+      add_steps(totals.tree, view);
       if (!tree_only) totals.steps = step_stats(view);
       return;
     }
@@ -44,7 +45,7 @@ Totals total_rank(const read::Rank& rank, const read::Selection& selection, bool
   });
   Totals totals;
   for (Totals& part : by_worker) totals.merge(std::move(part));
-  add_steps(totals.tree, view);
+  share_steps(totals.tree);
   return totals;
 }
 

@@ -29,7 +29,7 @@ std::string_view TreeRow::kind_name() const {
 
 uint32_t Tree::root(const Root& key) {
   const auto [entry, added] = roots_.try_emplace(key, nodes_.size());
-  if (added) nodes_.emplace_back();
+  if (added) nodes_.push_back({.index = entry->second});
   return entry->second;
 }
 
@@ -48,9 +48,10 @@ uint32_t Tree::child(uint32_t parent, std::string_view name, std::string_view ca
     folded_ = true;
     return child(parent, kOther, "");
   }
-  nodes_.push_back({.parent = parent, .name = texts_.add(name), .cat = texts_.add(cat)});
+  const auto index = static_cast<uint32_t>(nodes_.size());
+  nodes_.push_back({.index = index, .parent = parent, .name = texts_.add(name), .cat = texts_.add(cat)});
   return children_[child_key(parent, nodes_.back().name)] =
-             static_cast<uint32_t>(nodes_.size() - 1);
+             index;
 }
 
 void Tree::merge(const Tree& other) {

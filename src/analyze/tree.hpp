@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -63,6 +64,7 @@ class Tree {
     double flops = 0;
     double bytes = 0;
     Distribution durations;
+    uint32_t index = 0;
     uint32_t parent = kNone;
     uint32_t name = 0;
     uint32_t cat = 0;
@@ -90,7 +92,7 @@ class Tree {
   void add_rows(const Root& key, uint32_t root, const Children& children,
                 std::vector<TreeRow>& rows) const;
 
-  std::vector<Node> nodes_;
+  std::deque<Node> nodes_;  // they never move
   std::map<Root, uint32_t> roots_;
   format::RowSet texts_;
   std::unordered_map<uint64_t, uint32_t> children_;

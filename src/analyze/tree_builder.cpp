@@ -1,5 +1,7 @@
 #include "analyze/tree_builder.hpp"
 
+#include <ranges>
+
 #include "format/edge_reader.hpp"
 
 namespace stepscope::analyze {
@@ -24,128 +26,168 @@ Tree::Root root_key(std::optional<std::string_view> step_name, const read::Proce
 class ScopeAdder {
  public:
   struct Frame : format::OpenScope {
-    uint32_t node = 0;
-    uint32_t context = kOutside;  // the stretch, or if borrowed the step's name
+    Tree::Node* node = nullptr;
     int64_t counts_until = 0;
-    int64_t next_step = 0;
+    int64_t plain_until = 0;      // if it ends by then, it needs no clipping and holds no step
+    uint32_t context = kOutside;  // the stretch, or if borrowed the step's name
   };
 
   ScopeAdder(Tree& tree, const RankView& view, RankView::OpenPart& part)
-      : tree_(tree), view_(view), part_(part), last_child_(part.chunk.sites.size()) {}
+      : tree_(tree),
+        view_(view),
+        part_(part),
+        any_amounts_(std::ranges::any_of(part.chunk.sites, [](const format::Site& site) {
+          return site.flops != 0 || site.bytes != 0;
+        })) {}
 
   void select(uint32_t track) {
     track_ = track;
     cursor_ = &part_.cursor(track);
-    root_ = Tree::kNone;
+    now_ = {};
   }
 
   [[gnu::always_inline]] void enter(std::span<Frame> stack) {
     Frame& frame = stack.back();
-    const Step* step = counted_step(frame.start);
-    frame.counts_until = format::kHighest;
-    frame.next_step = cursor_->own() ? cursor_->next_change() : format::kHighest;
-    if (!cursor_->own()) {
-      const uint32_t inherited = stack.size() > 1 ? stack[stack.size() - 2].context : kOutside;
-      frame.context = inherited != kOutside || step == nullptr ? inherited : step->name;
-    } else if (step != nullptr) {
-      frame.context = step->stretch;
-      frame.counts_until = view_.steps()[step->stretch].end;
+    if (frame.start >= now_.until || frame.start < now_.from) [[unlikely]] {
+      look_up(frame.start);
     }
-
-    size_t above = stack.size() - 1;
-    while (above > 0 && stack[above - 1].context != frame.context) --above;
-    frame.node = child(above > 0 ? stack[above - 1].node : root(step), frame.site);
+    frame.counts_until = now_.counts_until;
+    frame.plain_until = now_.plain_until;
+    frame.context = now_.context;
+    const Frame* parent = stack.size() > 1 ? &frame - 1 : nullptr;
+    if (parent != nullptr && parent->context != frame.context) [[unlikely]] {
+      parent = find_parent(stack);
+    }
+    frame.node = child(parent != nullptr ? parent->node : root(), frame.site);
   }
 
   [[gnu::always_inline]] void leave(std::span<Frame> stack, int64_t time, format::Exit exit) {
     const Frame& frame = stack.back();
-    const int64_t end = std::min(time, frame.counts_until);
-    add(frame.node, frame.site, end - frame.start, exit != format::Exit::never_closed);
-    if (end > frame.next_step) [[unlikely]] {
-      add_nested_steps(frame, end);
+    if (time > frame.plain_until) [[unlikely]] {
+      time = std::min(time, frame.counts_until);
+      add_nested_steps(stack, time);
     }
-    if (!cursor_->own() && stack.size() > 1 && stack[stack.size() - 2].context != frame.context) {
-      for (const Frame& outer : stack.first(stack.size() - 1)) {
-        tree_[outer.node].nested += end - frame.start;
-      }
-    }
+    add(*frame.node, frame.site, time - frame.start, exit != format::Exit::never_closed);
   }
 
   void add_span(const format::Span& span) {
     if (span.detached) return;  // counted up to where it left its parent
     select(span.track);
-    const uint32_t parent = tree_.root(key(counted_step(span.scope.start), true));
-    add(child(parent, span.scope.site), span.scope.site, span.duration, !span.unclosed);
+    look_up(span.scope.start);
+    Tree::Node* const node = child(&tree_[tree_.root(key(true))], span.scope.site);
+    add(*node, span.scope.site, span.duration, !span.unclosed);
   }
 
  private:
-  struct Child {
-    uint32_t parent = Tree::kNone;
-    uint32_t node = 0;
+  // What holds for every scope that starts in a stretch of time.
+  struct Period {
+    int64_t from = 0;
+    int64_t until = 0;
+    int64_t counts_until = format::kHighest;
+    int64_t plain_until = format::kHighest;
+    uint32_t context = kOutside;
+    uint32_t step_name = kOutside;
+    Tree::Node* root = nullptr;
   };
 
-  const Step* counted_step(int64_t time) {
+  struct Child {
+    const Tree::Node* parent = nullptr;
+    uint32_t site = 0;
+    Tree::Node* node = nullptr;
+  };
+
+  [[gnu::noinline]] void look_up(int64_t time) {
     const Step* step = cursor_->open_at(time);
-    return step != nullptr && step->counted() ? step : nullptr;
+    const int64_t next_step = cursor_->next_change();
+    Period period{.from = time, .until = step != nullptr ? std::min(step->end, next_step) : next_step};
+    if (step != nullptr && step->counted()) {
+      period.step_name = step->name;
+      period.context = cursor_->own() ? step->stretch : step->name;
+      if (cursor_->own()) period.counts_until = view_.steps()[step->stretch].end;
+    }
+    if (cursor_->own()) period.plain_until = period.until;
+    if (period.step_name == now_.step_name) period.root = now_.root;
+    now_ = period;
   }
 
-  [[nodiscard]] Tree::Root key(const Step* step, bool async) const {
-    return root_key(step != nullptr ? std::optional(view_.step_names()[step->name]) : std::nullopt,
+  // For a scope in another step than the one around it; null if it starts a path.
+  [[gnu::noinline]] const Frame* find_parent(std::span<Frame> stack) {
+    Frame& frame = stack.back();
+    const std::span outer = stack.first(stack.size() - 1);
+    if (!cursor_->own()) {
+      if (outer.back().context != kOutside) {
+        frame.context = outer.back().context;
+        return &outer.back();
+      }
+      frame.plain_until = format::kLowest;
+    }
+    const auto found = std::ranges::find(outer | std::views::reverse, frame.context, &Frame::context);
+    return found.base() == outer.begin() ? nullptr : &*found;
+  }
+
+  [[nodiscard]] Tree::Root key(bool async) const {
+    const uint32_t name = now_.step_name;
+    return root_key(name != kOutside ? std::optional(view_.step_names()[name]) : std::nullopt,
                     part_.process, part_.chunk.tracks[track_].name, cursor_->own(), async);
   }
 
-  [[gnu::always_inline]] uint32_t root(const Step* step) {
-    const uint32_t name = step != nullptr ? step->name : kOutside;
-    if (root_ == Tree::kNone || name != root_name_) [[unlikely]] {
-      find_root(step, name);
-    }
-    return root_;
-  }
+  Tree::Node* root() { return now_.root != nullptr ? now_.root : find_root(); }
 
-  [[gnu::noinline]] void find_root(const Step* step, uint32_t name) {
-    const auto [entry, added] = roots_.try_emplace((uint64_t{track_} << 32) | name);
+  [[gnu::noinline]] Tree::Node* find_root() {
+    Tree::Node*& root = roots_[(uint64_t{track_} << 32) | now_.step_name];
     const bool task = part_.chunk.tracks[track_].kind != format::TrackKind::thread;
-    if (added) entry->second = tree_.root(key(step, task && !cursor_->own()));
-    root_ = entry->second;
-    root_name_ = name;
+    if (root == nullptr) root = &tree_[tree_.root(key(task && !cursor_->own()))];
+    return now_.root = root;
   }
 
-  [[gnu::always_inline]] uint32_t child(uint32_t parent, uint32_t site) {
-    Child& last = last_child_[site];
-    if (last.parent != parent) [[unlikely]] {
-      const format::Site& named = part_.chunk.sites[site];
-      last = {parent, tree_.child(parent, named.name, named.cat)};
+  Tree::Node* child(const Tree::Node* parent, uint32_t site) {
+    Child& known = children_[(parent->index * 61 + site) % kKnownChildren];
+    if (known.parent != parent || known.site != site) [[unlikely]] {
+      find_child(known, parent, site);
     }
-    return last.node;
+    return known.node;
   }
 
-  [[gnu::always_inline]] void add(uint32_t index, uint32_t site, int64_t duration, bool closed) {
-    Tree::Node& node = tree_[index];
+  [[gnu::noinline]] void find_child(Child& known, const Tree::Node* parent, uint32_t site) {
+    const format::Site& named = part_.chunk.sites[site];
+    known = {parent, site, &tree_[tree_.child(parent->index, named.name, named.cat)]};
+  }
+
+  void add(Tree::Node& node, uint32_t site, int64_t duration, bool closed) const {
     node.total = format::wrapping_add(node.total, duration);
     if (!closed) return;
     node.durations.add(duration);
-    node.flops += part_.chunk.sites[site].flops;
-    node.bytes += part_.chunk.sites[site].bytes;
+    if (any_amounts_) {
+      node.flops += part_.chunk.sites[site].flops;
+      node.bytes += part_.chunk.sites[site].bytes;
+    }
   }
 
-  [[gnu::noinline]] void add_nested_steps(const Frame& frame, int64_t end) {
+  [[gnu::noinline]] void add_nested_steps(std::span<Frame> stack, int64_t end) {
+    const Frame& frame = stack.back();
+    if (!cursor_->own()) {  // it is in a step, and all around it are in none
+      for (const Frame& outer : stack.first(stack.size() - 1)) outer.node->nested += end - frame.start;
+      return;
+    }
     read::for_each_piece(cursor_->timeline(), {frame.start, end},
                          [&](const Step& step, int64_t from, int64_t until) {
                            if (step.finished && step.stretch != frame.context) {
-                             tree_[frame.node].nested += until - from;
+                             frame.node->nested += until - from;
                            }
                          });
   }
 
+  static constexpr uint32_t kKnownChildren = 512;
+
   Tree& tree_;
   const RankView& view_;
   RankView::OpenPart& part_;
-  std::vector<Child> last_child_;  // by site
-  std::unordered_map<uint64_t, uint32_t> roots_;
+  bool any_amounts_;
   read::StepCursor* cursor_ = nullptr;
   uint32_t track_ = 0;
-  uint32_t root_ = Tree::kNone;
-  uint32_t root_name_ = kOutside;
+  Period now_;
+  std::unordered_map<uint64_t, Tree::Node*> roots_;
+  std::array<Child, kKnownChildren> children_;  // spares most lookups by name
 };
 
 struct StepTimes {
@@ -179,21 +221,23 @@ void add_scopes(Tree& tree, const RankView& view, RankView::OpenPart& part) {
 }
 
 void add_steps(Tree& tree, const RankView& view) {
-  std::map<std::string_view, int64_t> rank_totals;
   for (const RankView::TrackSteps& track : view.tracks()) {
     for (const auto& [name, times] : times_by_name(track)) {
-      const std::string_view step_name = view.step_names()[name];
-      Tree::Node& root =
-          tree[tree.root(root_key(step_name, *view.processes()[track.process],
-                                  view.thread_of(track.process, track.track), true, false))];
+      Tree::Node& root = tree[tree.root(root_key(view.step_names()[name], *view.processes()[track.process],
+                                                 view.thread_of(track.process, track.track), true,
+                                                 false))];
       root.total += times.total;
       root.nested += times.total - times.innermost;
       root.makes_steps = true;
-      rank_totals[step_name] += times.total;
     }
   }
+}
+
+void share_steps(Tree& tree) {
+  std::map<std::optional<std::string>, int64_t> totals;
+  for (const auto& [key, node] : tree.roots()) totals[key.step_name] += tree[node].total;
   for (const auto& [key, node] : tree.roots()) {
-    if (key.step_name && !tree[node].makes_steps) tree[node].total = rank_totals[*key.step_name];
+    if (!tree[node].makes_steps) tree[node].total = totals[key.step_name];
   }
 }
 

@@ -8,7 +8,9 @@ namespace stepscope::analyze {
 
 void add_scopes(Tree& tree, const read::RankView& view, read::RankView::OpenPart& part);
 
-// Gives the roots their totals. `tree` holds this rank's scopes, and no other's.
 void add_steps(Tree& tree, const read::RankView& view);
+
+// Threads that make no steps are measured against the rank's. `tree` is one whole rank's.
+void share_steps(Tree& tree);
 
 }  // namespace stepscope::analyze

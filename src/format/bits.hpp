@@ -18,55 +18,43 @@ constexpr uint64_t low_bits(uint64_t value, unsigned count) {
 
 constexpr unsigned width_of(uint64_t value) { return static_cast<unsigned>(std::bit_width(value)); }
 
-class BitWriter {
- public:
-  void put(uint64_t bits, unsigned count) {
-    const uint64_t word = partial_ | (bits << used_);
-    const unsigned total = used_ + count;
-    partial_ = word >> (total & ~7U);
-    used_ = total & 7;
-    char* out = out_.room(sizeof word);
-    out_.advance(total / 8);
+// Writes into room that the caller has made. It is plain data, so a loop can hold it in registers.
+struct BitWriter {
+  static constexpr size_t kRoomPerCode = 16 + kBitPadding;
+
+  char* out = nullptr;
+  uint64_t partial = 0;
+  unsigned used = 0;
+
+  [[gnu::always_inline]] void put(uint64_t bits, unsigned count) {
+    const uint64_t word = partial | (bits << used);
+    const unsigned total = used + count;
     std::memcpy(out, &word, sizeof word);
+    out += total / 8;
+    partial = word >> (total & ~7U);
+    used = total & 7;
   }
 
-  // `value` is below 2^62. The low `prefix_size` bits of `prefix` go first, in the same store.
-  void code(uint64_t value, unsigned order, uint64_t prefix = 0, unsigned prefix_size = 0) {
+  // Writes the bit `flag`, if any, and then the code, mostly in one store. `value` is below 2^62.
+  [[gnu::always_inline]] void code(uint64_t value, unsigned order, unsigned flags = 0,
+                                   uint64_t flag = 0) {
     const uint64_t shifted = value + (uint64_t{1} << order);
     const unsigned width = width_of(shifted | 1) - 1;
-    const unsigned zeros = width - order;
+    const unsigned head = flags + width - order;
     const uint64_t tail = ((shifted ^ (uint64_t{1} << width)) << 1) | 1;
-    if (prefix_size + zeros + 1 + width <= kWordBits) [[likely]] {
-      put(prefix | (tail << (prefix_size + zeros)), prefix_size + zeros + 1 + width);
+    if (head + 1 + width <= kWordBits) [[likely]] {
+      put(flag | (tail << head), head + 1 + width);
     } else {
-      put(prefix, prefix_size);
-      put_long(0, zeros);
+      put_long(flag, head);
       put_long(tail, width + 1);
     }
   }
 
-  std::string_view finish() {
-    put(0, 7);
-    out_.fixed(uint64_t{0});
-    return out_.view();
-  }
-
-  void clear() {
-    out_.clear();
-    partial_ = 0;
-    used_ = 0;
-  }
-
- private:
-  [[gnu::noinline]] void put_long(uint64_t bits, unsigned count) {
-    const unsigned half = count / 2;
+  [[gnu::always_inline]] void put_long(uint64_t bits, unsigned count) {
+    const unsigned half = (count + 1) / 2;
     put(low_bits(bits, half), half);
     put(bits >> half, count - half);
   }
-
-  ByteWriter out_;
-  uint64_t partial_ = 0;
-  unsigned used_ = 0;
 };
 
 class BitReader {

@@ -96,6 +96,18 @@ class ByteReader {
   explicit ByteReader(std::string_view data) : at_(data.data()), end_(data.data() + data.size()) {}
 
   uint64_t uint() {
+    if (remaining() >= 2) [[likely]] {  // most numbers take one byte or two
+      const auto first = static_cast<uint8_t>(at_[0]);
+      if (first < 0x80) {
+ at_ += 1;
+ return first;
+}
+      const auto second = static_cast<uint8_t>(at_[1]);
+      if (second < 0x80) {
+ at_ += 2;
+ return (first & 0x7fU) | (unsigned{second} << 7);
+}
+    }
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && at_ != end_; shift += 7) {
       const auto byte = static_cast<uint8_t>(*at_++);

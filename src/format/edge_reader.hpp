@@ -5,6 +5,7 @@
 
 #include "format/bits.hpp"
 #include "format/chunk.hpp"
+#include "format/cpu.hpp"
 #include "format/edge_model.hpp"
 
 namespace stepscope::format {
@@ -13,7 +14,7 @@ enum class Exit : uint8_t { closed, detached, never_closed };
 
 // Replays a chunk's scopes, beginning with those that were open at its start. The visitor has:
 //
-//   Frame                            OpenScope, or a struct derived from it
+//   Frame                            OpenScope, or a struct derived from it for enter() to fill
 //   select(track)                    what follows is on this track
 //   enter(stack)                     stack.back() has begun
 //   leave(stack, time, Exit)         stack.back() is ending
@@ -27,34 +28,73 @@ class EdgeReader {
 
   void replay(bool last) {
     chunk_.for_each_open_scope([&](uint32_t track, const OpenScope& scope) {
-      visitor_.select(track);
-      push(stacks_[track], scope);
+      Stack stack = select(track, {});
+      push(stack, scope);
+      put_back(stack);
     });
-    if (!chunk_.body(RecordType::edges).empty()) decode();
+    if (!chunk_.body(RecordType::edges).empty()) run_tuned([&] { decode(); });
     for (uint32_t track = 0; last && track < stacks_.size(); ++track) {
-      Stack& stack = stacks_[track];
-      if (!stack.empty()) visitor_.select(track);
-      for (; !stack.empty(); stack.pop_back()) {
-        const int64_t now = std::max(chunk_.status.now, stack.back().start);
-        visitor_.leave(std::span(stack), now, Exit::never_closed);
+      if (stacks_[track].depth == 0) continue;
+      for (Stack stack = select(track, {}); stack.end != stack.begin; --stack.end) {
+        const int64_t now = std::max(chunk_.status.now, stack.end[-1].start);
+        visitor_.leave(std::span(stack.begin, stack.end), now, Exit::never_closed);
       }
     }
   }
 
  private:
-  using Stack = std::vector<typename Visitor::Frame>;
+  using Frame = typename Visitor::Frame;
+
+  struct StoredStack {
+    std::vector<Frame> frames;
+    size_t depth = 0;
+  };
+
+  // The selected track's stack, in a form that stays in registers.
+  struct Stack {
+    Frame* begin = nullptr;
+    Frame* end = nullptr;
+    Frame* capacity = nullptr;
+  };
+
+  void put_back(Stack stack) {
+    if (selected_ != nullptr) selected_->depth = static_cast<size_t>(stack.end - stack.begin);
+  }
+
+  [[nodiscard]] Stack take_out() const {
+    Frame* const frames = selected_->frames.data();
+    return {frames, frames + selected_->depth, frames + selected_->frames.size()};
+  }
+
+  [[gnu::noinline]] Stack select(uint32_t track, Stack previous) {
+    if (previous.begin != nullptr) put_back(previous);
+    selected_ = &stacks_[track];
+    visitor_.select(track);
+    return take_out();
+  }
+
+  [[gnu::noinline]] Stack grow(Stack full) {
+    if (selected_ == nullptr) malformed("an edge belongs to no track");
+    put_back(full);
+    selected_->frames.resize(2 * selected_->depth + 2);
+    return take_out();
+  }
 
   [[gnu::always_inline]] void push(Stack& stack, const OpenScope& scope) {
-    static_cast<OpenScope&>(stack.emplace_back()) = scope;
-    visitor_.enter(std::span(stack));
+    if (stack.end == stack.capacity) [[unlikely]] {
+      stack = grow(stack);
+    }
+    static_cast<OpenScope&>(*stack.end++) = scope;
+    visitor_.enter(std::span(stack.begin, stack.end));
   }
 
   [[gnu::always_inline]] void pop(Stack& stack, int64_t time, Exit exit) {
-    const int64_t duration = Chunk::checked_time(time) - stack.back().start;
+    const int64_t duration = time - stack.end[-1].start;
     if (duration < 0) malformed("a scope ends before it begins");
-    visitor_.leave(std::span(stack), time, exit);
-    stack.pop_back();
-    if (!stack.empty()) stack.back().child_ns = wrapping_add(stack.back().child_ns, duration);
+    visitor_.leave(std::span(stack.begin, stack.end), time, exit);
+    if (--stack.end != stack.begin) {
+      stack.end[-1].child_ns = wrapping_add(stack.end[-1].child_ns, duration);
+    }
   }
 
   void decode() {
@@ -64,7 +104,8 @@ class EdgeReader {
     BitReader bits(head.bytes());
     std::vector<edge::Symbol> symbols(edge::symbol_count(chunk_.sites.size()));
     edge::Symbol* symbol = &symbols[edge::kChangeTrackSymbol];
-    Stack* stack = nullptr;
+    selected_ = nullptr;
+    Stack stack;
     int64_t time = chunk_.base;
 
     for (; left > 0; --left) {
@@ -83,34 +124,37 @@ class EdgeReader {
         symbol = &symbols[next_symbol];
         const uint64_t delay = bits.code(symbol->order, word);
         symbol->order = width_of(delay);
-        time = wrapping_add(time, static_cast<int64_t>(delay));
+        time = Chunk::checked_time(wrapping_add(time, static_cast<int64_t>(delay)));
       };
 
-      if (operation >= edge::kBegin && stack != nullptr) {
+      if (operation >= edge::kBegin) {
         const uint32_t site = operation - edge::kBegin;
         advance(edge::begin_symbol(site));
-        push(*stack, {.site = site, .id = id, .start = Chunk::checked_time(time)});
+        push(stack, {.site = site, .id = id, .start = time});
         id += edge::kIdStride;
-      } else if (operation < edge::kChangeTrack && stack != nullptr && !stack->empty()) {
-        const bool closed = operation == edge::kEnd;
-        advance(closed ? edge::end_symbol(stack->back().site) : edge::kDetachSymbol);
-        pop(*stack, time, closed ? Exit::closed : Exit::detached);
+      } else if (operation == edge::kEnd && stack.end != stack.begin) [[likely]] {
+        advance(edge::end_symbol(stack.end[-1].site));
+        pop(stack, time, Exit::closed);
+      } else if (operation == edge::kDetach && stack.end != stack.begin) {
+        advance(edge::kDetachSymbol);
+        pop(stack, time, Exit::detached);
       } else if (operation == edge::kChangeTrack) {
         symbol = &symbols[edge::kChangeTrackSymbol];
         const uint64_t track = bits.code(0);
         if (track >= stacks_.size()) malformed("an index is out of range");
         time = wrapping_add(time, unzigzag(bits.code(edge::kTimeOrder)));
-        stack = &stacks_[track];
-        visitor_.select(static_cast<uint32_t>(track));
+        stack = select(static_cast<uint32_t>(track), stack);
       } else {
         malformed("an edge belongs to no scope");
       }
     }
+    put_back(stack);
   }
 
   const Chunk& chunk_;
   Visitor& visitor_;
-  std::vector<Stack> stacks_;
+  std::vector<StoredStack> stacks_;
+  StoredStack* selected_ = nullptr;
 };
 
 template <class Visitor>

@@ -49,7 +49,17 @@ void Assembler::detach_innermost(Track& track, int64_t time) {
   if (++open_ > kMaxOpen) close_span(track, key, time, true);
 }
 
-bool Assembler::end_any_scope(Track& track, uint32_t key, int64_t time) {
+void Assembler::begin_scope(Track& track, uint32_t site, uint32_t key, int64_t time) {
+  if (track.scopes.size() >= kMaxDepth) {
+    ++track.excess_depth;
+    ++dropped_;
+    return;
+  }
+  push(track, site, key, advance(track, time));
+  chunk_.edges().begin(row(track), site, track.last_time);
+}
+
+bool Assembler::end_scope(Track& track, uint32_t key, int64_t time) {
   if (track.excess_depth > 0) {
     --track.excess_depth;
     return true;
@@ -62,7 +72,8 @@ bool Assembler::end_any_scope(Track& track, uint32_t key, int64_t time) {
       detach_innermost(track, now);
     }
     if (now == time) {
-      close_innermost(track, now);
+      chunk_.edges().end(row(track), track.scopes.back().site, now);
+      pop(track, now);
       return true;
     }
     // Another thread ended it, and its own has been drained past that moment.
@@ -164,12 +175,12 @@ bool Assembler::end_step(Track& track, uint32_t key, int64_t time, int64_t numbe
   return true;
 }
 
-void Assembler::add_value(Track& track, const NamedValue& value, int64_t time) {
+void Assembler::add_value(Track& track, uint32_t series, double value, int64_t time) {
   track.last_content = advance(track, time);
   chunk_.add_value({.track = row(track),
-                    .series = chunk_.series(value.series),
+                    .series = series,
                     .time = track.last_time,
-                    .value = value.value});
+                    .value = value});
 }
 
 void Assembler::add_event(Track& track, std::string_view name, std::string_view args,

@@ -7,6 +7,8 @@
 
 #include "format/chunk_builder.hpp"
 #include "journal/entries.hpp"
+#include "journal/layout.hpp"
+#include "journal/timebase.hpp"
 
 namespace stepscope::journal {
 
@@ -68,30 +70,15 @@ class Assembler {
   Track& track(uint64_t id);
   Track* find_track(uint64_t id);
 
-  [[gnu::always_inline]] void begin_scope(Track& track, uint32_t site, uint32_t key, int64_t time) {
-    if (track.scopes.size() >= kMaxDepth) [[unlikely]] {
-      ++track.excess_depth;
-      ++dropped_;
-      return;
-    }
-    time = track.last_content = advance(track, time);
-    track.scopes.push_back({{.site = site, .id = next_scope_id_, .start = time}, key});
-    next_scope_id_ += format::edge::kIdStride;
-    chunk_.edges().begin(row(track), site, time);
-  }
+  // Takes as many of `words` as are well-nested edges of registered sites, and returns how many.
+  // `sites` holds, for a registered site, this chunk's index + 1, or 0.
+  size_t take_plain_edges(Track& track, std::span<const Word> words, const Timebase& timebase,
+                          std::span<const uint32_t> sites);
 
-  [[gnu::always_inline]] void end_scope(Track& track, uint32_t key, int64_t time) {
-    time = advance(track, time);
-    if (track.scopes.empty() || track.scopes.back().key != key || track.excess_depth > 0)
-        [[unlikely]] {
-      end_any_scope(track, key, time);
-      return;
-    }
-    close_innermost(track, time);
-  }
+  void begin_scope(Track& track, uint32_t site, uint32_t key, int64_t time);
 
   // These three take ends from other threads too, and return whether they found the begin.
-  bool end_any_scope(Track& track, uint32_t key, int64_t time);
+  bool end_scope(Track& track, uint32_t key, int64_t time);
   bool end_span(Track& track, uint32_t key, int64_t time, bool abandoned);
   bool end_step(Track& track, uint32_t key, int64_t time, int64_t number, bool withdrawn,
                 std::span<const NamedValue> counters);
@@ -99,7 +86,7 @@ class Assembler {
   void begin_span(Track& track, uint32_t site, uint32_t key, int64_t time);
   void begin_step(Track& track, OpenStep step, unsigned flags);
   static void renumber_step(Track& track, uint32_t key, int64_t number);
-  void add_value(Track& track, const NamedValue& value, int64_t time);
+  void add_value(Track& track, uint32_t series, double value, int64_t time);
   void add_event(Track& track, std::string_view name, std::string_view args, int64_t time);
 
   void end_thread(uint64_t thread);
@@ -125,9 +112,13 @@ class Assembler {
     if (!track.scopes.empty()) track.scopes.back().child_ns += duration;
   }
 
-  [[gnu::always_inline]] void close_innermost(Track& track, int64_t time) {
-    chunk_.edges().end(row(track), track.scopes.back().site, time);
-    pop(track, time);
+  [[gnu::always_inline]] void push(Track& track, uint32_t site, uint32_t key, int64_t time) {
+    Frame& frame = track.scopes.emplace_back();
+    frame.site = site;
+    frame.id = next_scope_id_;
+    frame.start = track.last_content = time;
+    frame.key = key;
+    next_scope_id_ += format::edge::kIdStride;
   }
 
   void detach_innermost(Track& track, int64_t time);

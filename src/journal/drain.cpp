@@ -8,6 +8,9 @@ using format::ByteReader;
 using format::ByteWriter;
 using format::malformed;
 
+// From one thread. Pages are freed only after a pass, and a busy thread needs them back.
+constexpr size_t kPagesPerPass = 128;
+
 void Drain::State::save(ByteWriter& out) const {
   out.uint(sequence);
   out.uint(dropped);
@@ -64,10 +67,13 @@ const Drain::Result& Drain::run(const Pass& pass) {
   state_.restore(saved);
   assembler_.restore(saved, state_.timebase.latest().time);
   chunk_sites_.clear();
+  spelled_sites_.clear();
+  spelled_series_.clear();
+  // What an earlier pass left behind lies between that pass's anchors.
+  if (pass.now && (pass.everything || !result_.behind)) state_.timebase.advance(*pass.now);
   result_ = {};
-  if (pass.now) state_.timebase.advance(*pass.now);
 
-  sweep(!pass.now || pass.ending);
+  sweep(pass.everything);
   resolve_foreign_ends();
 
   const format::Status now = status(!pass.now || pass.ending);
@@ -149,14 +155,8 @@ bool Drain::turn_page(LaneState& lane) {
   return true;
 }
 
-[[gnu::always_inline]] inline uint32_t Drain::chunk_site(uint32_t site) {
-  if (site < chunk_sites_.size() && chunk_sites_[site] != 0) [[likely]] {
-    return chunk_sites_[site] - 1;
-  }
-  return add_chunk_site(site);
-}
-
-uint32_t Drain::add_chunk_site(uint32_t site) {
+uint32_t Drain::chunk_site(uint32_t site) {
+  if (site < chunk_sites_.size() && chunk_sites_[site] != 0) return chunk_sites_[site] - 1;
   const size_t size = journal_.header().sites_size.load(std::memory_order_acquire);
   if (size > kSiteArea.size || size < sites_read_) malformed("the journal's names are damaged");
   ByteReader in({journal_.at(kSiteArea) + sites_read_, size - sites_read_});
@@ -173,37 +173,42 @@ uint32_t Drain::add_chunk_site(uint32_t site) {
 
 void Drain::drain_lane(LaneState& lane, bool to_the_end) {
   Assembler::Track* track = &enter_track(lane);
-  const Timebase timebase = state_.timebase;
+  const Timebase& timebase = state_.timebase;
+  const size_t most_pages = result_.pages.size() + kPagesPerPass;
   for (;;) {
-    const Word* page = journal_.page(lane.page);
-    uint64_t word = 0;
-    size_t at = lane.word;
-    for (; at < kLinkWord; ++at) {
-      word = page[at].load(std::memory_order_acquire);
-      const auto code = static_cast<uint16_t>(word);
-      if (code >= kEnd) {
-        assembler_.end_scope(*track, code - kEnd, timebase.time_of(word));
-      } else if (code != 0 && code < kLong) {
-        assembler_.begin_scope(*track, chunk_site(code), code, timebase.time_of(word));
-      } else {
-        break;
+    if (lane.word == kLinkWord) {
+      if (!to_the_end && track->last_time > timebase.latest().time) return;
+      if (!to_the_end && result_.pages.size() >= most_pages) {
+        result_.behind = true;
+        return;
       }
+      if (!turn_page(lane)) return;
     }
-    lane.word = static_cast<uint32_t>(at);
-    if (at == kLinkWord) {
-      // A busy thread would be chased for as long as there are free pages.
-      const bool caught_up = !to_the_end && track->last_time > timebase.latest().time;
-      if (caught_up || !turn_page(lane)) return;
+    const std::span<const Word> words(journal_.page(lane.page) + lane.word, kLinkWord - lane.word);
+    if (const size_t taken = assembler_.take_plain_edges(*track, words, timebase, chunk_sites_)) {
+      lane.word += static_cast<uint32_t>(taken);
+      continue;
+    }
+    const uint64_t word = words.front().load(std::memory_order_acquire);
+    if (word == 0) return;
+    const int64_t time = timebase.time_of(word);
+    const uint32_t code = static_cast<uint16_t>(word);
+    ++lane.word;
+    if (code >= kEnd) {
+      assembler_.end_scope(*track, code - kEnd, std::max(time, track->last_time));
+    } else if (code < kLong) {
+      assembler_.begin_scope(*track, chunk_site(code), code, time);
+    } else if (gather(lane, code - kLong)) {
+      apply(lane, track, time);
     } else {
-      if (word == 0 || !gather(lane, word & (kLong - 1))) return;
-      apply(lane, track, timebase.time_of(word));
+      return;
     }
   }
 }
 
 bool Drain::gather(LaneState& lane, size_t words) {
   entry_.clear();
-  for (++lane.word; words > 0; --words) {
+  for (; words > 0; --words) {
     if (lane.word == kLinkWord && !turn_page(lane)) return false;
     entry_.fixed(journal_.page(lane.page)[lane.word++].load(std::memory_order_relaxed));
   }
@@ -216,7 +221,11 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
     case Entry::scope_begin:
     case Entry::span_begin: {
       const uint32_t key = key_of(in.uint());
-      const uint32_t site = assembler_.chunk().site(read_site(in));
+      const std::string_view fields = in.raw(in.remaining());
+      const uint32_t site = spelled_sites_.find(fields, [&] {
+        ByteReader again(fields);
+        return assembler_.chunk().site(read_site(again));
+      });
       if (type == Entry::scope_begin) {
         assembler_.begin_scope(*track, site, key, time);
       } else {
@@ -245,9 +254,15 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
         foreign_ends_.push_back({.entry = std::string(entry_.view()), .time = time});
       }
       return;
-    case Entry::value:
-      assembler_.add_value(*track, read_value(in), time);
+    case Entry::value: {
+      const std::string_view fields = entry_.view().substr(sizeof type);
+      const NamedValue named = read_value(in);
+      const uint32_t series =
+          spelled_series_.find(fields.substr(0, fields.size() - in.remaining() - sizeof named.value),
+                               [&] { return assembler_.chunk().series(named.series); });
+      assembler_.add_value(*track, series, named.value, time);
       return;
+    }
     case Entry::event: {
       const std::string_view name = in.bytes();
       assembler_.add_event(*track, name, in.bytes(), time);
@@ -281,7 +296,7 @@ bool Drain::apply_end(std::string_view entry, int64_t time, const LaneState* sou
   // On its own thread, an end follows all that came before it; a step's does so strictly.
   if (source != nullptr) time = std::max(time, track->last_time + (type == Entry::step_end));
 
-  if (type == Entry::scope_end) return assembler_.end_any_scope(*track, key_of(token), time);
+  if (type == Entry::scope_end) return assembler_.end_scope(*track, key_of(token), time);
   const bool given_up = in.uint() != 0;
   if (type == Entry::span_end) return assembler_.end_span(*track, key_of(token), time, given_up);
   const int64_t number = in.sint();

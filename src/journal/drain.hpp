@@ -18,11 +18,13 @@ class Drain {
     std::optional<Anchor> now;  // absent outside the recording process
     std::optional<format::Ending> ending;
     bool even_if_idle = false;
+    bool everything = true;  // else it stops at `now`, or once it has taken a fair amount
   };
 
   struct Result {
     std::string_view chunk;  // empty if there was nothing to say
     std::string_view checkpoint;
+    bool behind = false;  // it stopped short of `now`
     // Free for reuse once the chunk is stored and the checkpoint committed.
     std::vector<uint32_t> pages;
     std::vector<uint32_t> lanes;
@@ -66,6 +68,25 @@ class Drain {
     bool retried = false;
   };
 
+  // Finds a row of the chunk by an entry's bytes: one lookup, instead of one for each text.
+  class IndexCache {
+   public:
+    template <class Add>
+    uint32_t find(std::string_view fields, Add add) {
+      const uint32_t known = keys_.add(fields);
+      if (known == indexes_.size()) indexes_.push_back(add());
+      return indexes_[known];
+    }
+    void clear() {
+      keys_.clear();
+      indexes_.clear();
+    }
+
+   private:
+    format::RowSet keys_;
+    std::vector<uint32_t> indexes_;
+  };
+
   void sweep(bool to_the_end);
   void drain_lane(LaneState& lane, bool to_the_end);
   bool turn_page(LaneState& lane);
@@ -75,7 +96,6 @@ class Drain {
   void resolve_foreign_ends();
   Assembler::Track& enter_track(const LaneState& lane);
   uint32_t chunk_site(uint32_t site);
-  uint32_t add_chunk_site(uint32_t site);
   format::Status status(bool final) const;
 
   View journal_;
@@ -86,6 +106,8 @@ class Drain {
   std::vector<format::Site> sites_;
   size_t sites_read_ = 0;
   std::vector<uint32_t> chunk_sites_;  // by journal site: this chunk's index + 1, or 0
+  IndexCache spelled_sites_;
+  IndexCache spelled_series_;
   std::vector<ForeignEnd> foreign_ends_;
   std::vector<NamedValue> counters_;
   Result result_;

@@ -13,6 +13,10 @@ int64_t ticks_between(const Anchor& earlier, const Anchor& later) {
   return static_cast<int64_t>(later.ticks - earlier.ticks);
 }
 
+int64_t ticks_since(const Anchor& anchor, uint64_t word) {
+  return static_cast<int64_t>(word - first_word(anchor.ticks, 0)) >> kCodeBits;
+}
+
 double rate_between(const Anchor& earlier, const Anchor& later) {
   return static_cast<double>(later.time - earlier.time) /
          static_cast<double>(std::max<int64_t>(ticks_between(earlier, later), 1));
@@ -36,11 +40,15 @@ void Timebase::advance(const Anchor& now) {
     rate_ = rate_between(baseline_, to_);
   }
   if (jumped) baseline_ = to_;
-  span_ = jumped || ticks <= 0 || ticks > kLongestSpan ? 0 : static_cast<uint64_t>(ticks);
-  slope_ = rate_between(from_, to_);
+  const bool straight = !jumped && ticks > 0 && ticks <= kLongestSpan && elapsed < 65000.0 * static_cast<double>(ticks);
+  line_ = {.first = first_word(from_.ticks, 0),
+           .span = straight ? static_cast<uint64_t>(ticks) : 0,
+           .start = from_.time,
+           .slope = straight ? static_cast<uint64_t>(std::ldexp(rate_between(from_, to_), 48)) : 0};
 }
 
-int64_t Timebase::extrapolate(uint64_t word) const {
+int64_t Timebase::time_of(uint64_t word) const {
+  if (line_.covers(word)) return line_.time_of(word);
   const int64_t since_from = ticks_since(from_, word);
   const int64_t since_to = ticks_since(to_, word);
   const bool from_is_nearer = std::abs(since_from) < std::abs(since_to);
@@ -51,15 +59,18 @@ int64_t Timebase::extrapolate(uint64_t word) const {
 
 void Timebase::save(format::ByteWriter& out) const {
   out.fixed(baseline_);
+  out.fixed(from_);
   out.fixed(to_);
+  out.fixed(line_);
   out.fixed(rate_);
 }
 
 void Timebase::restore(format::ByteReader& in) {
   baseline_ = in.fixed<Anchor>();
-  from_ = to_ = in.fixed<Anchor>();
+  from_ = in.fixed<Anchor>();
+  to_ = in.fixed<Anchor>();
+  line_ = in.fixed<Line>();
   rate_ = in.fixed<double>();
-  span_ = 0;
 }
 
 }  // namespace stepscope::journal

@@ -24,13 +24,22 @@ class Timebase {
   // The ticks to come were read around the time from the previous anchor to this one.
   void advance(const Anchor& now);
 
-  [[nodiscard]] int64_t time_of(uint64_t word) const {
-    const int64_t ticks = ticks_since(from_, word);
-    if (static_cast<uint64_t>(ticks) < span_) [[likely]] {
-      return from_.time + static_cast<int64_t>(static_cast<double>(ticks) * slope_);
+  // The straight line from the previous anchor to the latest.
+  struct Line {
+    uint64_t first = 0;  // as a word
+    uint64_t span = 0;   // in ticks
+    int64_t start = 0;
+    uint64_t slope = 0;  // nanoseconds for 2^48 ticks
+
+    [[nodiscard]] bool covers(uint64_t word) const { return (word - first) >> kCodeBits < span; }
+    [[nodiscard]] int64_t time_of(uint64_t word) const {
+      const __uint128_t ticks = (word - first) >> kCodeBits << kCodeBits;
+      return start + static_cast<int64_t>((ticks * slope) >> 64);
     }
-    return extrapolate(word);
-  }
+  };
+
+  [[nodiscard]] const Line& line() const { return line_; }
+  [[nodiscard]] int64_t time_of(uint64_t word) const;
 
   [[nodiscard]] const Anchor& latest() const { return to_; }
 
@@ -38,17 +47,11 @@ class Timebase {
   void restore(format::ByteReader& in);
 
  private:
-  static int64_t ticks_since(const Anchor& anchor, uint64_t word) {
-    return static_cast<int64_t>(word - first_word(anchor.ticks, 0)) >> kCodeBits;
-  }
-  [[nodiscard]] int64_t extrapolate(uint64_t word) const;
-
   Anchor baseline_;  // the earliest anchor since the counter last jumped
   Anchor from_;
   Anchor to_;
   double rate_ = 1;   // nanoseconds a tick since the baseline
-  double slope_ = 1;  // the same, from `from_` to `to_`
-  uint64_t span_ = 0;
+  Line line_;
 };
 
 }  // namespace stepscope::journal

@@ -116,7 +116,7 @@ void RankView::load_steps() {
   }
 }
 
-size_t RankView::decode_steps(const Part& part, std::span<Step> room) {
+[[gnu::flatten]] size_t RankView::decode_steps(const Part& part, std::span<Step> room) {
   const Process& process = *processes_[part.process];
   const bool running = process.ending.state == State::running;
   const bool all = !selection_.picks_steps();

@@ -13,12 +13,13 @@ Pump::Pump(std::shared_ptr<Rings> rings, std::string_view checkpoint, std::files
       drain_(std::make_unique<journal::Drain>(rings_->journal.view(), checkpoint)),
       file_(std::move(capture), rings_->journal.header().id) {}
 
-int Pump::run(const std::optional<format::Ending>& ending) {
+int Pump::run(bool everything, const std::optional<format::Ending>& ending) {
   rings_->begin_pass();
+  behind_ = false;
   if (const int error = store(); error != 0) return error;
   const journal::Anchor now = rings_->clock.anchor();
   pending_ = &drain_->run(
-      {.now = now, .ending = ending, .even_if_idle = now.time - last_chunk_ >= kHeartbeatNs});
+      {.now = now, .ending = ending, .even_if_idle = now.time - last_chunk_ >= kHeartbeatNs, .everything = everything});
   unwritten_ = pending_->chunk;
   if (!unwritten_.empty()) last_chunk_ = now.time;
   return store();
@@ -33,6 +34,7 @@ int Pump::store() {
   }
   rings_->journal.commit(pending_->checkpoint);
   rings_->recycle(pending_->pages, pending_->lanes);
+  behind_ = pending_->behind;
   pending_ = nullptr;
   return 0;
 }

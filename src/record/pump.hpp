@@ -15,13 +15,14 @@ class Pump {
  public:
   Pump(std::shared_ptr<Rings> rings, std::string_view checkpoint, std::filesystem::path capture);
 
-  // Returns 0 or an errno.
-  int run(const std::optional<format::Ending>& ending = std::nullopt);
+  // Returns 0 or an errno. Without `everything`, it may leave some for later, and is then behind().
+  int run(bool everything, const std::optional<format::Ending>& ending = std::nullopt);
 
   // Keeps the journal, for others to save, if it holds what the capture lacks.
   void close(bool keep_journal);
   void abandon_in_child();
 
+  [[nodiscard]] bool behind() const { return behind_; }
   [[nodiscard]] const std::filesystem::path& capture() const { return file_.path(); }
 
  private:
@@ -33,6 +34,7 @@ class Pump {
   const journal::Drain::Result* pending_ = nullptr;
   std::string_view unwritten_;
   int64_t last_chunk_ = 0;
+  bool behind_ = false;
 };
 
 }  // namespace stepscope::record

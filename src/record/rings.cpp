@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <ranges>
 
 namespace stepscope::record {
 namespace {
@@ -89,7 +90,8 @@ journal::Lane* Rings::open_lane(uint64_t thread) {
 }
 
 void Rings::recycle(std::span<const uint32_t> pages, std::span<const uint32_t> lanes) {
-  for (const uint32_t page : pages) {
+  // Backwards, so that they are taken in the same order again, which prefetchers can follow.
+  for (const uint32_t page : pages | std::views::reverse) {
     std::memset(static_cast<void*>(journal.view().page(page)), 0, journal::kPageSize);
     give_back(page);
   }

@@ -39,7 +39,7 @@ void Writer::start(bool create_now) {
     throw StartError(error, what + ": " + os::describe_error(error));
   };
   if (create_now) {
-    if (const int error = pump_.run(); error != 0) {
+    if (const int error = pump_.run(true); error != 0) {
       fail(error, "cannot record into " + capture().parent_path().string());
     }
     next_pass_ = os::monotonic_ns() + plan_.interval_ms * 1'000'000;
@@ -92,13 +92,13 @@ void Writer::serve() {
     if (pauses_ > 0 && !wanted) break;
     lock.unlock();
 
-    if (!wanted && !rings_->filling_up() && os::monotonic_ns() < next_pass_) {
+    if (!wanted && !pump_.behind() && !rings_->filling_up() && os::monotonic_ns() < next_pass_) {
       save_dead_journals();
       rings_->wakeup.wait_until(next_pass_);
       lock.lock();
       continue;
     }
-    const int error = pump(ending);
+    const int error = pump(wanted, ending);
     const bool last = ending || (error != 0 && !may_pass(error));
     if (last) {
       plan_.gave_up();
@@ -116,9 +116,9 @@ void Writer::serve() {
   changed_.notify_all();
 }
 
-int Writer::pump(const std::optional<format::Ending>& ending) {
+int Writer::pump(bool everything, const std::optional<format::Ending>& ending) {
   next_pass_ = os::monotonic_ns() + plan_.interval_ms * 1'000'000;
-  const int error = pump_.run(ending);
+  const int error = pump_.run(everything, ending);
   if (error != 0 && !std::exchange(warned_, true)) {
     warn("cannot write " + capture().string() + ": " + os::describe_error(error) +
          (may_pass(error) ? ". The program goes on; recording resumes once there is room."

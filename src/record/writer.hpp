@@ -39,7 +39,7 @@ class Writer : public std::enable_shared_from_this<Writer> {
   void run();
   void serve();
   void save_dead_journals();
-  int pump(const std::optional<format::Ending>& ending);
+  int pump(bool everything, const std::optional<format::Ending>& ending);
 
   std::shared_ptr<Rings> rings_;
   Pump pump_;

@@ -1,6 +1,7 @@
 // scope(), begin(), and what profile() calls.
 #include <cmath>
 
+#include "python/record/context_manager.hpp"
 #include "python/record/holds.hpp"
 #include "python/record/site_cache.hpp"
 
@@ -27,12 +28,13 @@ struct Span {
 PyTypeObject* scope_type = nullptr;
 PyTypeObject* span_type = nullptr;
 SiteCache site_cache;
+Spares<Scope> spare_scopes;
 
 Scope& as_scope(PyObject* self) { return *reinterpret_cast<Scope*>(self); }
 Span& as_span(PyObject* self) { return *reinterpret_cast<Span*>(self); }
 
 PyObject* new_scope(PyObject* name, PyObject* cat) {
-  Scope* scope = PyObject_New(Scope, scope_type);
+  Scope* scope = spare_scopes.make(scope_type);
   if (scope == nullptr) return nullptr;
   *scope = {.base = scope->base, .name = Py_NewRef(name), .cat = Py_XNewRef(cat)};
   return &scope->base;
@@ -44,7 +46,7 @@ void scope_dealloc(PyObject* self) {
   Py_XDECREF(scope.cat);
   Py_XDECREF(scope.args);
   scope.holds.destroy();
-  free_instance(self);
+  spare_scopes.free(&scope);
 }
 
 bool read_amount(PyObject* value, const char* what, double& amount) {
@@ -111,7 +113,7 @@ bool begin_scope(Scope& scope, uint32_t site, stepscope_token& token) {
   return true;
 }
 
-PyObject* scope_enter(PyObject* self, PyObject* /*unused*/) {
+PyObject* scope_enter(PyObject* self) {
   Scope& scope = as_scope(self);
   stepscope_token token = 0;
   if (recording()) {
@@ -124,7 +126,7 @@ PyObject* scope_enter(PyObject* self, PyObject* /*unused*/) {
   return Py_NewRef(self);
 }
 
-PyObject* scope_exit(PyObject* self, PyObject* const* /*args*/, Py_ssize_t /*count*/) {
+PyObject* scope_exit(PyObject* self) {
   if (const stepscope_token token = as_scope(self).holds.pop()) stepscope_scope_end(token);
   Py_RETURN_NONE;
 }
@@ -167,11 +169,6 @@ void span_dealloc(PyObject* self) {
   free_instance(self);
 }
 
-std::array<PyMethodDef, 3> scope_methods{{
-    {"__enter__", scope_enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
-    {"__exit__", as_method(scope_exit), METH_FASTCALL, "__exit__($self, /, *exception)\n--\n\n"},
-}};
-
 std::array<PyMethodDef, 2> span_methods{{
     {"end", span_end, METH_NOARGS,
      "end($self, /)\n--\n\nEnd the span, from any thread. A second call does nothing."},
@@ -192,7 +189,7 @@ std::array<PyMethodDef, 5> functions{{
 
 bool add_scopes(PyObject* module) {
   scope_type =
-      add_type(module, "stepscope.Scope", sizeof(Scope), scope_dealloc, scope_methods.data());
+      add_context_manager<scope_enter, scope_exit>(module, "stepscope.Scope", sizeof(Scope), scope_dealloc);
   span_type = add_type(module, "stepscope.Span", sizeof(Span), span_dealloc, span_methods.data());
   return scope_type != nullptr && span_type != nullptr &&
          PyModule_AddFunctions(module, functions.data()) == 0;

@@ -1,4 +1,5 @@
 // step(), mark_step(), set_step(), and what steps() calls.
+#include "python/record/context_manager.hpp"
 #include "python/record/holds.hpp"
 
 namespace stepscope::python {
@@ -61,12 +62,12 @@ PyObject* make_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
   return self;
 }
 
-PyObject* step_enter(PyObject* self, PyObject* /*unused*/) {
+PyObject* step_enter(PyObject* self) {
   as_step(self).holds.push(begin(as_step(self).arguments));
   Py_RETURN_NONE;
 }
 
-PyObject* step_exit(PyObject* self, PyObject* const* /*args*/, Py_ssize_t /*count*/) {
+PyObject* step_exit(PyObject* self) {
   stepscope_step_end(as_step(self).holds.pop());
   Py_RETURN_NONE;
 }
@@ -109,11 +110,6 @@ PyObject* with_token(PyObject* /*module*/, PyObject* token) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 3> step_methods{{
-    {"__enter__", step_enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
-    {"__exit__", as_method(step_exit), METH_FASTCALL, "__exit__($self, /, *exception)\n--\n\n"},
-}};
-
 std::array<PyMethodDef, 7> functions{{
     {"step", as_method(make_step), METH_FASTCALL | METH_KEYWORDS,
      "step(number=None, name='step')\n--\n\nMake a `with` block one step."},
@@ -132,7 +128,7 @@ std::array<PyMethodDef, 7> functions{{
 }  // namespace
 
 bool add_steps(PyObject* module) {
-  step_type = add_type(module, "stepscope.Step", sizeof(Step), step_dealloc, step_methods.data());
+  step_type = add_context_manager<step_enter, step_exit>(module, "stepscope.Step", sizeof(Step), step_dealloc);
   return step_type != nullptr && PyModule_AddFunctions(module, functions.data()) == 0;
 }
 

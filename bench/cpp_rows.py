@@ -1,0 +1,29 @@
+"""The recorder as C++ sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from harness import Places, Result
+
+
+def cpp_scope(places: Places) -> Iterator[Result]:
+    ns = places.native("scope")
+    figures = f"{ns['on']:.1f} ns; two clock reads {ns['clock']:.1f} ns"
+    yield Result("C++ scope", figures, ns["on"] / ns["clock"], "x", "<=", 1.25)
+    figures = f"{ns['off']:.2f} ns; empty loop {ns['empty']:.2f} ns"
+    yield Result("C++ scope, off", figures, ns["off"] - ns["empty"], "ns more")
+
+
+def sustained(places: Places) -> Iterator[Result]:
+    rates = places.native("sustained")
+    yield Result("Sustained", "5 s, none dropped", rates["steady"] / 1e6, "M/s", ">=", 5)
+    yield Result("After idling", "1 s, none dropped", rates["after_idling"] / 1e6, "M/s", ">=", 5)
+    rate = places.native("flat-out")["rate"]
+    yield Result("Unpaced burst", "50 M scopes, none dropped", rate / 1e6, "M/s")
+
+
+def memory(places: Places) -> Iterator[Result]:
+    megabytes = {name: size / 1e6 for name, size in places.native("memory").items()}
+    figures = f"{megabytes['1M']:.2f} MB after 1 M scopes, then 10 M"
+    yield Result("Recorder memory", figures, megabytes["10M"], "MB", "<=", 16)

@@ -1,0 +1,146 @@
+// The C++ side of the benchmarks. `bench_native MODE RUN` prints one line of JSON.
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <fstream>
+#include <map>
+#include <random>
+#include <stepscope/stepscope.hpp>
+#include <thread>
+#include <vector>
+
+#include "record/clock.hpp"
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Results = std::map<std::string, double>;
+using stepscope::record::read_cpu_counter;
+using namespace std::chrono_literals;
+
+double ns_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
+}
+
+template <class Body>
+[[gnu::noinline]] double ns_each(int count, Body body) {
+  const auto start = Clock::now();
+  for (int i = 0; i < count; ++i) {
+    body();
+    asm volatile("" ::: "memory");
+  }
+  return ns_since(start) / count;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+const auto one_scope = [] { STEPSCOPE_SCOPE("scope"); };
+const auto two_reads = [] {
+  asm volatile("" : : "r"(read_cpu_counter()));
+  asm volatile("" : : "r"(read_cpu_counter()));
+};
+
+Results scope_cost(const std::string& run) {
+  constexpr int kRounds = 41;
+  constexpr int kCount = 500'000;
+  std::map<std::string, std::vector<double>> times;
+  for (int round = 0; round < kRounds; ++round) {
+    times["off"].push_back(ns_each(kCount, one_scope));
+    times["empty"].push_back(ns_each(kCount, [] {}));
+  }
+  stepscope::start(run);
+  for (int round = 0; round < kRounds; ++round) {
+    times["clock"].push_back(ns_each(kCount, two_reads));
+    times["on"].push_back(ns_each(kCount, one_scope));
+    stepscope::flush();
+  }
+  Results results;
+  for (const auto& [name, values] : times) results[name] = median(values);
+  return results;
+}
+
+// Scopes a second, held to `rate` in slices of 100 µs.
+double paced(double rate, int seconds) {
+  const int slice = static_cast<int>(rate / 10'000);
+  const auto start = Clock::now();
+  for (int tick = 1; tick <= seconds * 10'000; ++tick) {
+    ns_each(slice, one_scope);
+    while (Clock::now() < start + tick * 100us) {
+    }
+  }
+  return rate * seconds * 1e9 / ns_since(start);
+}
+
+Results sustained(const std::string& run) {
+  stepscope::start(run);
+  const double steady = paced(5.1e6, 5);
+  std::this_thread::sleep_for(2s);
+  return {{"steady", steady}, {"after_idling", paced(5.1e6, 1)}};
+}
+
+Results flat_out(const std::string& run) {
+  stepscope::start(run);
+  std::this_thread::sleep_for(1s);
+  return {{"rate", 1e9 / ns_each(50'000'000, one_scope)}};
+}
+
+double resident_bytes() {
+  double size = 0;
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> size >> pages;
+  return pages * getpagesize();
+}
+
+Results memory(const std::string& run) {
+  const double before = resident_bytes();
+  stepscope::start(run);
+  paced(1e6, 1);
+  const double after_one = resident_bytes();
+  paced(1e6, 9);
+  return {{"1M", after_one - before}, {"10M", resident_bytes() - before}};
+}
+
+// 1 million steps of 10 nested scopes of uneven length, and 5 metrics.
+Results long_run(const std::string& run) {
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto spin = [&] { ns_each(static_cast<int>(random() % 512), [] {}); };
+  const std::array names{"loss", "accuracy", "lr", "grad_norm", "scale"};
+  stepscope::start(run);
+  for (int step = 0; step < 1'000'000; ++step) {
+    STEPSCOPE_STEP("train");
+    for (const char* phase : {"forward", "backward"}) {
+      STEPSCOPE_SCOPE(phase);
+      for (const char* layer : {"embed", "attention", "mlp", "head"}) {
+        STEPSCOPE_SCOPE(layer);
+        spin();
+      }
+    }
+    for (const char* name : names) stepscope::metric(name, static_cast<double>(random()) / 7);
+  }
+  return {};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::map<std::string, Results (*)(const std::string&)> modes{{"scope", scope_cost},
+                                                                     {"sustained", sustained},
+                                                                     {"flat-out", flat_out},
+                                                                     {"memory", memory},
+                                                                     {"long-run", long_run}};
+  if (argc != 3) throw std::invalid_argument("usage: bench_native MODE RUN");
+  const char* separator = "";
+  std::printf("{");
+  for (const auto& [name, value] : modes.at(argv[1])(argv[2])) {
+    std::printf("%s\"%s\": %f", std::exchange(separator, ", "), name.c_str(), value);
+  }
+  std::printf("}\n");
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,57 @@
+"""Measures every figure of docs/performance.md, and prints them as its table."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import cpp_rows
+import python_rows
+from harness import DroppedError, Places
+
+BENCHMARKS = [
+    cpp_rows.cpp_scope,
+    python_rows.python_scope,
+    python_rows.decorator,
+    python_rows.whole_step,
+    cpp_rows.sustained,
+    python_rows.disk,
+    cpp_rows.memory,
+    python_rows.report,
+    python_rows.import_time,
+]
+
+
+def main() -> int:
+    names = [benchmark.__name__ for benchmark in BENCHMARKS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the CMake build directory")
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    options = parser.parse_args()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+
+    failed = False
+    print("| What | Measured | Result | Target |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        places = Places(options.build.resolve(), Path(scratch))
+        for benchmark in (b for b in BENCHMARKS if b.__name__ in options.only):
+            try:
+                for result in benchmark(places):
+                    target = f"{result.relation} {result.target:g}" if result.relation else "none"
+                    print(
+                        f"| {result.what} | {result.figures} | {result.value:.3g} {result.unit}"
+                        f" | {target}{', MISSED' if result.missed else ''} |",
+                        flush=True,
+                    )
+                    failed |= result.missed
+            except DroppedError as error:
+                print(f"| {benchmark.__name__} | {error} | no result | MISSED |")
+                failed = True
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
