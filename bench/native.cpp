@@ -105,7 +105,8 @@ Results memory(const std::string& run) {
   return {{"1M", after_one - before}, {"10M", resident_bytes() - before}};
 }
 
-// 1 million steps of 10 nested scopes of uneven length, and 5 metrics.
+// 1 million steps of 10 nested scopes of uneven length.
+template <bool WithMetrics>
 Results long_run(const std::string& run) {
   std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto spin = [&] { ns_each(static_cast<int>(random() % 512), [] {}); };
@@ -120,6 +121,7 @@ Results long_run(const std::string& run) {
         spin();
       }
     }
+    if (!WithMetrics) continue;
     for (const char* name : names) stepscope::metric(name, static_cast<double>(random()) / 7);
   }
   return {};
@@ -128,11 +130,9 @@ Results long_run(const std::string& run) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, Results (*)(const std::string&)> modes{{"scope", scope_cost},
-                                                                     {"sustained", sustained},
-                                                                     {"flat-out", flat_out},
-                                                                     {"memory", memory},
-                                                                     {"long-run", long_run}};
+  const std::map<std::string, Results (*)(const std::string&)> modes{
+      {"scope", scope_cost}, {"sustained", sustained},      {"flat-out", flat_out},
+      {"memory", memory},    {"long-run", long_run<false>}, {"long-run-metrics", long_run<true>}};
   if (argc != 3) throw std::invalid_argument("usage: bench_native MODE RUN");
   const char* separator = "";
   std::printf("{");

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import random
-import subprocess
 import sys
 import time
 import timeit
-import venv
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,7 +44,9 @@ def python_scope(places: Places) -> Iterator[Result]:
     fast = timer('with fast("x"): pass', 5000, fast=torch._C._profiler._RecordFunctionFast)
     off = side_by_side({"ours": ours, "empty": empty}, ROUNDS)
     with ss.start(places.scratch / "scope") as recording:
-        ns = side_by_side({"ours": ours, "empty": empty, "torch": under_torch_profiler(fast)}, ROUNDS)
+        ns = side_by_side(
+            {"ours": ours, "empty": empty, "torch": under_torch_profiler(fast)}, ROUNDS
+        )
     require_complete(recording.path)
 
     figures = f"{ns['ours']:.0f} ns; empty C context manager {ns['empty']:.0f} ns"
@@ -146,60 +145,6 @@ def disk(places: Places) -> Iterator[Result]:
     gaps = zip(table["gap_ns"][1:], table["counter_steps"], strict=False)
     costs = [gap for gap, steps_read in gaps if steps_read]
     figures = f"{len(costs)} readings of {sum(costs) / len(costs) / 1e3:.0f} us in {steps} steps"
-    yield Result("Host counters", figures, 100 * sum(costs) / sum(table["duration_ns"]), "%", "<", 0.1)
-
-
-def plain_python(places: Places) -> str:
-    """An interpreter with the package and nothing else: an editable install slows every start."""
-    home = places.scratch / "plain"
-    if not home.exists():
-        venv.create(home, symlinks=True)
-        package = next(home.glob("lib/*/site-packages")) / "stepscope"
-        for source in ss.__path__:
-            subprocess.run(["cp", "-rT", source, package], check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-qf", package], check=True)
-    return str(home / "bin" / "python")
-
-
-def seconds_to_run(*command: str) -> Callable[[], float]:
-    def measure() -> float:
-        start = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
-
-    return measure
-
-
-def report(places: Places) -> Iterator[Result]:
-    places.native("long-run")
-    run = str(places.scratch / "long-run")
-    events = [
-        {"ph": "X", "cat": "user", "name": SCOPES[index % 10], "pid": 1, "tid": 1,
-         "ts": index * 7.123, "dur": round(5 * random.random(), 3)}
-        for index in range(1_000_000)
-    ]  # fmt: skip
-    trace = places.scratch / "trace.json"
-    trace.write_text(json.dumps({"traceEvents": events}))
-    del events
-
-    def load_json() -> float:
-        start = time.perf_counter()
-        with trace.open() as file:
-            loaded = json.load(file)
-        return (time.perf_counter() - start) * 1e6 / len(loaded["traceEvents"])
-
-    command = seconds_to_run(plain_python(places), "-m", "stepscope", "report", run)
-    seconds = side_by_side({"ours": command, "json": load_json}, 9)
-    ours, theirs = 10 / seconds["ours"], 1 / seconds["json"]
-    figures = f"{seconds['ours'] * 1e3:.0f} ms, {ours:.0f} M scopes/s; json.load {theirs:.2f} M/s"
-    yield Result("report, whole command", figures, ours / theirs, "x faster", ">=", 100)
-
-
-def import_time(places: Places) -> Iterator[Result]:
-    python = plain_python(places)
-    programs = {"ours": "import stepscope", "empty": "pass"}
-    seconds = side_by_side(
-        {name: seconds_to_run(python, "-c", code) for name, code in programs.items()}, 61
+    yield Result(
+        "Host counters", figures, 100 * sum(costs) / sum(table["duration_ns"]), "%", "<", 0.1
     )
-    figures = f"{seconds['ours'] * 1e3:.1f} ms; empty interpreter {seconds['empty'] * 1e3:.1f} ms"
-    yield Result("import stepscope", figures, seconds["ours"] / seconds["empty"], "x", "<=", 2)

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import command_rows
 import cpp_rows
 import python_rows
 from harness import DroppedError, Places
@@ -20,8 +21,8 @@ BENCHMARKS = [
     cpp_rows.sustained,
     python_rows.disk,
     cpp_rows.memory,
-    python_rows.report,
-    python_rows.import_time,
+    command_rows.report,
+    command_rows.import_time,
 ]
 
 

@@ -1,7 +1,9 @@
 #include "analyze/distribution.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <numeric>
 
 namespace stepscope::analyze {
 namespace {
@@ -17,16 +19,34 @@ uint64_t nearest_rank(uint64_t count, uint64_t percent) { return (count * percen
 
 }  // namespace
 
-Percentiles exact_percentiles(std::span<int64_t> values) {
+Percentiles exact_percentiles(std::span<const int64_t> values) {
+  // Buckets tell roughly where each percentile is, and only the values there need sorting.
+  constexpr std::array<uint64_t, 3> kPercents{50, 95, 99};
   const auto [min, max] = std::ranges::minmax(values);
-  auto from = values.begin();
-  const auto select = [&](uint64_t percent) {
-    const auto nth = values.begin() + static_cast<ptrdiff_t>(nearest_rank(values.size(), percent));
-    std::nth_element(from, nth, values.end());
-    from = nth;
+  const size_t first = bucket_of(min);
+  std::vector<uint64_t> below(bucket_of(max) - first + 2);
+  for (const int64_t value : values) ++below[bucket_of(value) - first + 1];
+  std::partial_sum(below.begin(), below.end(), below.begin());
+
+  std::array<size_t, kPercents.size()> slots{};
+  std::array<std::vector<int64_t>, kPercents.size()> near;
+  for (size_t i = 0; i < kPercents.size(); ++i) {
+    const auto above = std::ranges::upper_bound(below, nearest_rank(values.size(), kPercents[i]));
+    slots[i] = static_cast<size_t>(above - below.begin()) - 1;
+  }
+  for (const int64_t value : values) {
+    const size_t slot = bucket_of(value) - first;
+    for (size_t i = 0; i < kPercents.size(); ++i) {
+      if (slot == slots[i]) near[i].push_back(value);
+    }
+  }
+  const auto select = [&](size_t i) {
+    const uint64_t rank = nearest_rank(values.size(), kPercents[i]) - below[slots[i]];
+    const auto nth = near[i].begin() + static_cast<ptrdiff_t>(rank);
+    std::ranges::nth_element(near[i], nth);
     return *nth;
   };
-  return {.min = min, .p50 = select(50), .p95 = select(95), .p99 = select(99), .max = max};
+  return {.min = min, .p50 = select(0), .p95 = select(1), .p99 = select(2), .max = max};
 }
 
 void Distribution::widen_to(int64_t min, int64_t max) {
@@ -65,8 +85,8 @@ void Distribution::merge(const Distribution& other) {
 }
 
 Percentiles Distribution::percentiles() const {
+  if (counted_ == 0) return recent_.empty() ? Percentiles{} : exact_percentiles(recent_);
   Distribution all = *this;
-  if (counted_ == 0) return recent_.empty() ? Percentiles{} : exact_percentiles(all.recent_);
   all.count_recent();
   return all.estimate();
 }

@@ -14,8 +14,8 @@ struct Percentiles {
   int64_t max = 0;
 };
 
-// By nearest rank, so each is a value that occurred. Reorders `values`, which are not empty.
-Percentiles exact_percentiles(std::span<int64_t> values);
+// By nearest rank, so each is a value that occurred. `values` are not empty.
+Percentiles exact_percentiles(std::span<const int64_t> values);
 
 // Durations in bounded memory. Percentiles are exact up to kExact values, and then within 0.4%.
 class Distribution {

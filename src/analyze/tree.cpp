@@ -49,9 +49,9 @@ uint32_t Tree::child(uint32_t parent, std::string_view name, std::string_view ca
     return child(parent, kOther, "");
   }
   const auto index = static_cast<uint32_t>(nodes_.size());
-  nodes_.push_back({.index = index, .parent = parent, .name = texts_.add(name), .cat = texts_.add(cat)});
-  return children_[child_key(parent, nodes_.back().name)] =
-             index;
+  nodes_.push_back(
+      {.index = index, .parent = parent, .name = texts_.add(name), .cat = texts_.add(cat)});
+  return children_[child_key(parent, nodes_.back().name)] = index;
 }
 
 void Tree::merge(const Tree& other) {

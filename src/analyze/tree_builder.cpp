@@ -96,14 +96,19 @@ class ScopeAdder {
     Tree::Node* node = nullptr;
   };
 
+  [[nodiscard]] uint32_t stretch_of(const Step& step) const {
+    return static_cast<uint32_t>(&step.stretch_end() - view_.steps().data());
+  }
+
   [[gnu::noinline]] void look_up(int64_t time) {
     const Step* step = cursor_->open_at(time);
     const int64_t next_step = cursor_->next_change();
-    Period period{.from = time, .until = step != nullptr ? std::min(step->end, next_step) : next_step};
+    Period period{.from = time,
+                  .until = step != nullptr ? std::min(step->end, next_step) : next_step};
     if (step != nullptr && step->counted()) {
       period.step_name = step->name;
-      period.context = cursor_->own() ? step->stretch : step->name;
-      if (cursor_->own()) period.counts_until = view_.steps()[step->stretch].end;
+      period.context = cursor_->own() ? stretch_of(*step) : step->name;
+      if (cursor_->own()) period.counts_until = step->stretch_end().end;
     }
     if (cursor_->own()) period.plain_until = period.until;
     if (period.step_name == now_.step_name) period.root = now_.root;
@@ -121,7 +126,8 @@ class ScopeAdder {
       }
       frame.plain_until = format::kLowest;
     }
-    const auto found = std::ranges::find(outer | std::views::reverse, frame.context, &Frame::context);
+    const auto found =
+        std::ranges::find(outer | std::views::reverse, frame.context, &Frame::context);
     return found.base() == outer.begin() ? nullptr : &*found;
   }
 
@@ -166,12 +172,13 @@ class ScopeAdder {
   [[gnu::noinline]] void add_nested_steps(std::span<Frame> stack, int64_t end) {
     const Frame& frame = stack.back();
     if (!cursor_->own()) {  // it is in a step, and all around it are in none
-      for (const Frame& outer : stack.first(stack.size() - 1)) outer.node->nested += end - frame.start;
+      for (const Frame& outer : stack.first(stack.size() - 1))
+        outer.node->nested += end - frame.start;
       return;
     }
     read::for_each_piece(cursor_->timeline(), {frame.start, end},
                          [&](const Step& step, int64_t from, int64_t until) {
-                           if (step.finished && step.stretch != frame.context) {
+                           if (step.finished && stretch_of(step) != frame.context) {
                              frame.node->nested += until - from;
                            }
                          });
@@ -223,9 +230,9 @@ void add_scopes(Tree& tree, const RankView& view, RankView::OpenPart& part) {
 void add_steps(Tree& tree, const RankView& view) {
   for (const RankView::TrackSteps& track : view.tracks()) {
     for (const auto& [name, times] : times_by_name(track)) {
-      Tree::Node& root = tree[tree.root(root_key(view.step_names()[name], *view.processes()[track.process],
-                                                 view.thread_of(track.process, track.track), true,
-                                                 false))];
+      Tree::Node& root =
+          tree[tree.root(root_key(view.step_names()[name], *view.processes()[track.process],
+                                  view.thread_of(track.process, track.track), true, false))];
       root.total += times.total;
       root.nested += times.total - times.innermost;
       root.makes_steps = true;

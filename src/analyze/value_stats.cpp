@@ -25,7 +25,8 @@ void Values::add_metric(const format::Series& series, const ValueStats& stats) {
   }
 }
 
-[[gnu::flatten]] void Values::add(const read::RankView& view, read::RankView::OpenPart& part, bool picks_steps) {
+[[gnu::flatten]] void Values::add(const read::RankView& view, read::RankView::OpenPart& part,
+                                  bool picks_steps) {
   const std::vector<format::Series>& series = part.chunk.series;
   std::vector<ValueStats> stats(series.size());
   std::map<std::pair<uint32_t, uint32_t>, double> work_here;

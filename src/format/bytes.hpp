@@ -96,17 +96,8 @@ class ByteReader {
   explicit ByteReader(std::string_view data) : at_(data.data()), end_(data.data() + data.size()) {}
 
   uint64_t uint() {
-    if (remaining() >= 2) [[likely]] {  // most numbers take one byte or two
-      const auto first = static_cast<uint8_t>(at_[0]);
-      if (first < 0x80) {
- at_ += 1;
- return first;
-}
-      const auto second = static_cast<uint8_t>(at_[1]);
-      if (second < 0x80) {
- at_ += 2;
- return (first & 0x7fU) | (unsigned{second} << 7);
-}
+    if (at_ != end_ && static_cast<uint8_t>(*at_) < 0x80) [[likely]] {
+      return static_cast<uint8_t>(*at_++);
     }
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && at_ != end_; shift += 7) {
@@ -117,6 +108,19 @@ class ByteReader {
     malformed("a number is cut off");
   }
   int64_t sint() { return unzigzag(uint()); }
+
+  // The same as uint(), and faster for times, whose length a CPU cannot predict.
+  uint64_t uneven_uint() {
+    uint32_t word = 0;
+    if (remaining() < sizeof word) return uint();
+    std::memcpy(&word, at_, sizeof word);
+    const uint32_t ends = ~word & 0x80808080;
+    if (ends == 0) return uint();
+    at_ += std::countr_zero(ends) / 8 + 1;
+    word &= ends ^ (ends - 1);
+    return (word & 0x7f) | ((word >> 1) & 0x3f80) | ((word >> 2) & 0x1fc000) |
+           ((word >> 3) & 0xfe00000);
+  }
 
   uint32_t index(size_t count) {
     const uint64_t value = uint();

@@ -48,7 +48,7 @@ class Chunk {
       step.unfinished = (flags & 1) != 0 || type == RecordType::open_steps;
       step.marked = (flags & 2) != 0;
       step.number = number = wrapping_add(number, in.sint());
-      step.start = checked_time(wrapping_add(end, in.sint()));
+      step.start = checked_time(wrapping_add(end, unzigzag(in.uneven_uint())));
       step.duration = read_duration(in);
       step.gap = read_duration(in) - 1;
       end = step.start + step.duration;
@@ -65,7 +65,7 @@ class Chunk {
       if ((tag & 4) != 0) value.track = in.index(tracks.size());
       if (tag / 8 >= series.size() || tracks.empty()) malformed("an index is out of range");
       value.series = static_cast<uint32_t>(tag / 8);
-      value.time = wrapping_add(value.time, in.sint());
+      value.time = wrapping_add(value.time, unzigzag(in.uneven_uint()));
       const auto form = static_cast<ValueForm>(tag & 3);
       value.value = form == ValueForm::integer ? static_cast<double>(in.sint())
                     : form == ValueForm::f32   ? in.fixed<float>()
@@ -104,7 +104,7 @@ class Chunk {
   }
 
   static int64_t read_duration(ByteReader& in) {
-    return checked_time(static_cast<int64_t>(in.uint()));
+    return checked_time(static_cast<int64_t>(in.uneven_uint()));
   }
   int64_t read_time(ByteReader& in) const { return checked_time(wrapping_add(base, in.sint())); }
   std::string_view read_string(ByteReader& in) const { return strings[in.index(strings.size())]; }

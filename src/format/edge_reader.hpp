@@ -132,6 +132,14 @@ class EdgeReader {
         advance(edge::begin_symbol(site));
         push(stack, {.site = site, .id = id, .start = time});
         id += edge::kIdStride;
+        // Most scopes hold no other, and ending them here saves a turn of the loop.
+        if (symbol->next == edge::kEnd && left > 1 && ((word = bits.peek()) & 1) != 0) {
+          --left;
+          bits.skip(1);
+          word >>= 1;
+          advance(edge::end_symbol(site));
+          pop(stack, time, Exit::closed);
+        }
       } else if (operation == edge::kEnd && stack.end != stack.begin) [[likely]] {
         advance(edge::end_symbol(stack.end[-1].site));
         pop(stack, time, Exit::closed);

@@ -177,10 +177,8 @@ bool Assembler::end_step(Track& track, uint32_t key, int64_t time, int64_t numbe
 
 void Assembler::add_value(Track& track, uint32_t series, double value, int64_t time) {
   track.last_content = advance(track, time);
-  chunk_.add_value({.track = row(track),
-                    .series = series,
-                    .time = track.last_time,
-                    .value = value});
+  chunk_.add_value(
+      {.track = row(track), .series = series, .time = track.last_time, .value = value});
 }
 
 void Assembler::add_event(Track& track, std::string_view name, std::string_view args,

@@ -15,7 +15,8 @@ size_t Assembler::take_plain_edges(Track& track, std::span<const Word> words,
     return 0;
   }
   const int64_t first_time = advance(track, timebase.time_of(first));
-  const format::EdgeWriter::Burst opened = chunk_.edges().open(row(track), first_time, words.size());
+  const format::EdgeWriter::Burst opened =
+      chunk_.edges().open(row(track), first_time, words.size());
 
   return format::run_tuned([&] {
     // Copies, which the compiler knows that no store to the bit stream changes.

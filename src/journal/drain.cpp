@@ -257,9 +257,9 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
     case Entry::value: {
       const std::string_view fields = entry_.view().substr(sizeof type);
       const NamedValue named = read_value(in);
-      const uint32_t series =
-          spelled_series_.find(fields.substr(0, fields.size() - in.remaining() - sizeof named.value),
-                               [&] { return assembler_.chunk().series(named.series); });
+      const uint32_t series = spelled_series_.find(
+          fields.substr(0, fields.size() - in.remaining() - sizeof named.value),
+          [&] { return assembler_.chunk().series(named.series); });
       assembler_.add_value(*track, series, named.value, time);
       return;
     }

@@ -40,7 +40,8 @@ void Timebase::advance(const Anchor& now) {
     rate_ = rate_between(baseline_, to_);
   }
   if (jumped) baseline_ = to_;
-  const bool straight = !jumped && ticks > 0 && ticks <= kLongestSpan && elapsed < 65000.0 * static_cast<double>(ticks);
+  const bool straight = !jumped && ticks > 0 && ticks <= kLongestSpan &&
+                        elapsed < 65000.0 * static_cast<double>(ticks);
   line_ = {.first = first_word(from_.ticks, 0),
            .span = straight ? static_cast<uint64_t>(ticks) : 0,
            .start = from_.time,

@@ -50,7 +50,7 @@ class Timebase {
   Anchor baseline_;  // the earliest anchor since the counter last jumped
   Anchor from_;
   Anchor to_;
-  double rate_ = 1;   // nanoseconds a tick since the baseline
+  double rate_ = 1;  // nanoseconds a tick since the baseline
   Line line_;
 };
 

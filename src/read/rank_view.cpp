@@ -1,5 +1,7 @@
 #include "read/rank_view.hpp"
 
+#include <ranges>
+
 #include "read/parallel.hpp"
 #include "read/text.hpp"
 
@@ -22,20 +24,20 @@ bool picks(const Selection& selection, const Chunk& chunk, const format::Step& s
          (!selection.step_name || valid_utf8(chunk.strings[step.name]) == selection.step_name);
 }
 
-bool comes_before(const Step& a, const Step& b) {
+constexpr auto comes_before = [](const Step& a, const Step& b) {
   return std::tie(a.process, a.track, a.start, b.end) <
          std::tie(b.process, b.track, b.start, a.end);
-}
+};
 
-// `steps` are one track's, and the first has the index `first`.
-void link_stretches(std::span<Step> steps, size_t first) {
+// `steps` are one track's.
+void link_stretches(std::span<Step> steps) {
   std::map<uint32_t, const Step*> next_marked;
-  for (size_t index = steps.size(); index-- > 0;) {
-    Step& step = steps[index];
-    step.stretch = static_cast<uint32_t>(first + index);
+  for (Step& step : steps | std::views::reverse) {
     if (!step.marked || !step.counted()) continue;
     const Step*& next = next_marked[step.name];
-    if (next != nullptr && next->start == step.end) step.stretch = next->stretch;
+    if (next != nullptr && next->start == step.end) {
+      step.to_stretch_end = static_cast<uint32_t>(&next->stretch_end() - &step);
+    }
     next = &step;
   }
 }
@@ -103,17 +105,24 @@ void RankView::load_steps() {
 
   steps_ = BigArray<Step>(offsets.back());
   std::vector<size_t> counts(parts_.size());
+  std::atomic<bool> sorted = true;
   parallel_for(parts_.size(), [&](size_t part, size_t /*worker*/) {
     const std::span room(steps_.data() + offsets[part], offsets[part + 1] - offsets[part]);
     if (!room.empty()) counts[part] = decode_steps(parts_[part], room);
+    // Checked while they are in the cache.
+    if (!std::ranges::is_sorted(room.first(counts[part]), comes_before)) sorted = false;
+    if (std::ranges::any_of(room.first(counts[part]), &Step::marked)) any_marked_ = true;
   });
   // A damaged chunk leaves a hole.
   for (size_t part = 0; part < parts_.size(); ++part) {
     if (steps_.size() != offsets[part]) {
       std::copy_n(steps_.data() + offsets[part], counts[part], steps_.data() + steps_.size());
     }
+    const Step* first = steps_.data() + steps_.size();
+    if (counts[part] > 0 && steps_.size() > 0 && comes_before(*first, first[-1])) sorted = false;
     steps_.resize(steps_.size() + counts[part]);
   }
+  if (!sorted) std::ranges::sort(steps_.all(), comes_before);
 }
 
 [[gnu::flatten]] size_t RankView::decode_steps(const Part& part, std::span<Step> room) {
@@ -156,7 +165,6 @@ uint32_t RankView::name_index(std::string_view name) {
 
 void RankView::build_timelines() {
   const std::span<Step> steps = steps_.all();
-  if (!std::ranges::is_sorted(steps, comes_before)) std::ranges::sort(steps, comes_before);
   segments_ = BigArray<Segment>(2 * steps.size());
   for (auto first = steps.begin(); first != steps.end();) {
     const auto end = std::partition_point(first, steps.end(), [&](const Step& step) {
@@ -164,7 +172,7 @@ void RankView::build_timelines() {
     });
     const std::span own(first, end);
     const size_t before = segments_.size();
-    link_stretches(own, static_cast<size_t>(first - steps.begin()));
+    if (any_marked_) link_stretches(own);
     append_timeline(own, segments_);
     tracks_.push_back({first->process, first->track, own, segments_.all().subspan(before)});
     first = end;

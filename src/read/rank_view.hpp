@@ -80,6 +80,7 @@ class RankView {
   BigArray<Segment> segments_;
   std::vector<TrackSteps> tracks_;
 
+  std::atomic<bool> any_marked_ = false;
   std::mutex mutex_;
   std::vector<std::string_view> names_;
   std::map<std::string_view, uint32_t> name_indexes_;

@@ -18,14 +18,15 @@ struct Step {
   uint64_t track;
   uint32_t process;  // in its rank
   uint32_t name;
-  // Marks split one stretch of time into steps, and scopes run across them. This is the index of
-  // the stretch's last step; any other step is a stretch of its own.
-  uint32_t stretch;
+  // Marks split one stretch of time into steps, and scopes run across them. This is how far
+  // on the stretch's last step is stored; any other step is a stretch of its own.
+  uint32_t to_stretch_end;
   bool finished;
   bool marked;
   bool selected;
 
   [[nodiscard]] int64_t duration() const { return end - start; }
+  [[nodiscard]] const Step& stretch_end() const { return this[to_stretch_end]; }
   [[nodiscard]] bool counted() const { return finished && selected; }
 };
 

@@ -18,8 +18,10 @@ int Pump::run(bool everything, const std::optional<format::Ending>& ending) {
   behind_ = false;
   if (const int error = store(); error != 0) return error;
   const journal::Anchor now = rings_->clock.anchor();
-  pending_ = &drain_->run(
-      {.now = now, .ending = ending, .even_if_idle = now.time - last_chunk_ >= kHeartbeatNs, .everything = everything});
+  pending_ = &drain_->run({.now = now,
+                           .ending = ending,
+                           .even_if_idle = now.time - last_chunk_ >= kHeartbeatNs,
+                           .everything = everything});
   unwritten_ = pending_->chunk;
   if (!unwritten_.empty()) last_chunk_ = now.time;
   return store();

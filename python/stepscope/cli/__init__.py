@@ -14,13 +14,21 @@ from ._terminal import printable
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
 _COMMANDS = {"report": _report, "cmake-dir": _cmake_dir}
 _BAD_INPUT = 2
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # With a width given, argparse spares itself the import of shutil.
+        super().__init__(
+            allow_abbrev=False,
+            formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80),
+            **options,
+        )
+
     def error(self, message: str) -> NoReturn:
         self.exit(_BAD_INPUT, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
 
@@ -29,15 +37,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(
         prog="stepscope",
         description="A flight recorder and profiler for loops.",
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"stepscope {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():
         summary = command.__doc__
-        command.add_arguments(
-            commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        )
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(arguments)
 
     # Python's own handler would wait for the engine to finish.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import math
 import re
 import sys
@@ -31,6 +30,8 @@ def run(options: argparse.Namespace) -> int:
     for warning in report["warnings"]:
         print(f"stepscope: warning: {printable(warning)}", file=sys.stderr)
     if options.json:
+        import json
+
         print(json.dumps(_strict(report), indent=1))
     else:
         terminal = Terminal(sys.stdout)

@@ -61,7 +61,8 @@ bool create_types() {
                     kFlags | Py_TPFLAGS_HAVE_VECTORCALL, bound_slots.data()};
   PyType_Spec binder{"stepscope._record.binder", sizeof(Binder), 0, kFlags, binder_slots.data()};
   bound_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&bound));
-  if (bound_type != nullptr) binder_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&binder));
+  if (bound_type != nullptr)
+    binder_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&binder));
   return binder_type != nullptr;
 }
 

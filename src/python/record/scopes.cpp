@@ -188,8 +188,8 @@ std::array<PyMethodDef, 5> functions{{
 }  // namespace
 
 bool add_scopes(PyObject* module) {
-  scope_type =
-      add_context_manager<scope_enter, scope_exit>(module, "stepscope.Scope", sizeof(Scope), scope_dealloc);
+  scope_type = add_context_manager<scope_enter, scope_exit>(module, "stepscope.Scope",
+                                                            sizeof(Scope), scope_dealloc);
   span_type = add_type(module, "stepscope.Span", sizeof(Span), span_dealloc, span_methods.data());
   return scope_type != nullptr && span_type != nullptr &&
          PyModule_AddFunctions(module, functions.data()) == 0;

@@ -128,7 +128,8 @@ std::array<PyMethodDef, 7> functions{{
 }  // namespace
 
 bool add_steps(PyObject* module) {
-  step_type = add_context_manager<step_enter, step_exit>(module, "stepscope.Step", sizeof(Step), step_dealloc);
+  step_type = add_context_manager<step_enter, step_exit>(module, "stepscope.Step", sizeof(Step),
+                                                         step_dealloc);
   return step_type != nullptr && PyModule_AddFunctions(module, functions.data()) == 0;
 }
 

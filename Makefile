@@ -1,0 +1,55 @@
+# Each target sets up what it needs, in .venv and build/.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
+CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]')
+
+.PHONY: demo test test-cpp test-python lint format bench build clean
+
+demo: .venv/build.installed
+	$(INSTALL) -Cbuild-dir=build/demo
+	$(BIN)/python examples/numpy_demo.py
+	$(BIN)/stepscope report runs/demo
+
+test: test-cpp test-python lint
+
+build: .venv/dev.installed
+	tools/need-packages googletest
+	$(INSTALL) -Cbuild-dir=build/dev -Cinstall.strip=false \
+	  -Ccmake.define.STEPSCOPE_DEVELOP=ON -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
+
+test-cpp: build
+	$(BIN)/ctest --test-dir build/dev --output-on-failure --parallel 2 --no-tests=error
+
+test-python: build
+	$(BIN)/pytest --quiet --numprocesses 2
+
+lint: build
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/ruff check --quiet
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py build/dev
+
+format: .venv/dev.installed
+	$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff check --quiet --select I --fix
+	$(BIN)/ruff format --quiet
+
+bench: build .venv/bench.installed
+	$(BIN)/python bench/run.py build/dev
+
+clean:
+	rm -rf .venv build
+
+.venv/bin/pip:
+	tools/need-packages compiler python=$(PYTHON)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'pip>=23.1'
+
+.venv/dev.installed: .venv/build.installed
+.venv/%.installed: requirements-%.txt | .venv/bin/pip
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@
