@@ -34,30 +34,45 @@ def _warn_once() -> None:
         )
 
 
-def _stand_in(result: Callable[[], Any], loses_data: bool = False) -> Callable[..., Any]:
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if loses_data:
-            _warn_once()
-        return result()
-
-    return stand_in
+def _no_scope(*args: Any, **kwargs: Any) -> Any:
+    return contextlib.nullcontext()
 
 
-def _nothing() -> None:
+def _no_span(*args: Any, **kwargs: Any) -> _NoSpan:
+    return _NoSpan()
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
     return None
+
+
+def _not_enabled() -> bool:
+    return False
+
+
+def _lost_step(*args: Any, **kwargs: Any) -> Any:
+    _warn_once()
+    return contextlib.nullcontext()
+
+
+def _lost(*args: Any, **kwargs: Any) -> None:
+    _warn_once()
 
 
 def register_stand_ins() -> None:
     stand_ins: dict[Callable[..., Any], Callable[..., Any]] = {
-        _record.scope: _stand_in(contextlib.nullcontext),
-        _record.enter: _stand_in(_nothing),
-        _record.leave: _stand_in(_nothing),
-        _record.begin: _stand_in(_NoSpan),
-        _record.enabled: _stand_in(bool),
-        _record.step: _stand_in(contextlib.nullcontext, loses_data=True),
+        _record.scope: _no_scope,
+        _record.enter: _nothing,
+        _record.leave: _nothing,
+        _record.begin: _no_span,
+        _record.enabled: _not_enabled,
+        _record.step: _lost_step,
+        _record.mark_step: _lost,
+        _record.set_step: _lost,
+        _record.metric: _lost,
+        _record.work: _lost,
+        _record.event: _lost,
     }
-    for call in (_record.metric, _record.work, _record.event, _record.mark_step, _record.set_step):
-        stand_ins[call] = _stand_in(_nothing, loses_data=True)
     try:
         # Such a function runs once, while tracing, and leaves nothing in the graph.
         torch.compiler.assume_constant_result(_warn_once)  # type: ignore[no-untyped-call]

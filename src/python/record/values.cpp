@@ -5,6 +5,7 @@ namespace stepscope::python {
 namespace {
 
 PyObject* item_name = nullptr;
+PyObject* shape_name = nullptr;
 
 bool reject(PyObject* error, PyObject* name, PyObject* value) {
   PyErr_Clear();
@@ -13,7 +14,18 @@ bool reject(PyObject* error, PyObject* name, PyObject* value) {
   return false;
 }
 
-// While off, only the type is checked: reading a tensor may wait for its device.
+bool has_several_elements(PyObject* value) {
+  const Owned shape(PyLong_Check(value) ? nullptr : PyObject_GetAttr(value, shape_name));
+  bool several = false;
+  for (Py_ssize_t axis = 0;
+       shape && PyTuple_Check(shape.get()) && axis < PyTuple_GET_SIZE(shape.get()); ++axis) {
+    several = several || PyLong_AsLong(PyTuple_GET_ITEM(shape.get(), axis)) != 1;
+  }
+  PyErr_Clear();
+  return several;
+}
+
+// While off, the value is checked but not read: reading a tensor may wait for its device.
 bool read_number(PyObject* name, PyObject* value, bool on, double& number) {
   if (PyFloat_Check(value)) [[likely]] {
     number = PyFloat_AS_DOUBLE(value);
@@ -24,16 +36,14 @@ bool read_number(PyObject* name, PyObject* value, bool on, double& number) {
       PyUnicode_Check(value)) {
     return reject(PyExc_TypeError, name, value);
   }
+  if (has_several_elements(value)) return reject(PyExc_ValueError, name, value);
   if (!on) return true;
 
   Owned item;
   // float() warns about a tensor that needs a gradient, and refuses an array of shape (1,).
   if (!PyLong_Check(value) && PyObject_HasAttr(value, item_name) != 0) {
     item.reset(PyObject_CallMethodNoArgs(value, item_name));
-    if (!item) {
-      // A device's own errors surface here too, and must reach the program as they are.
-      return PyErr_ExceptionMatches(PyExc_ValueError) != 0 && reject(PyExc_ValueError, name, value);
-    }
+    if (!item) return false;  // perhaps the device's own error, which must stay as it is
   }
   number = PyFloat_AsDouble(item ? item.get() : value);
   if (number != -1 || PyErr_Occurred() == nullptr) return true;
@@ -115,7 +125,9 @@ std::array<PyMethodDef, 4> functions{{
 
 bool add_values(PyObject* module) {
   item_name = PyUnicode_InternFromString("item");
-  return item_name != nullptr && PyModule_AddFunctions(module, functions.data()) == 0;
+  shape_name = PyUnicode_InternFromString("shape");
+  return item_name != nullptr && shape_name != nullptr &&
+         PyModule_AddFunctions(module, functions.data()) == 0;
 }
 
 }  // namespace stepscope::python
