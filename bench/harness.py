@@ -37,7 +37,11 @@ class Places:
 
     def native(self, mode: str) -> dict[str, float]:
         """Runs bench/native.cpp, which records into `scratch / mode`."""
-        command = [self.build / "bench" / "bench_native", mode, self.scratch / mode]
+        command: list[str | Path] = [
+            self.build / "bench" / "bench_native",
+            mode,
+            self.scratch / mode,
+        ]
         results: dict[str, float] = json.loads(subprocess.check_output(command))
         require_complete(self.scratch / mode)
         return results

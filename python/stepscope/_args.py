@@ -1,4 +1,4 @@
-"""The user's values as strict JSON. Whatever they are, this never raises and never reads a tensor."""
+"""The user's values as strict JSON. This never raises, and never waits for a device."""
 
 from __future__ import annotations
 

@@ -8,6 +8,11 @@ import pyarrow as pa
 
 from ._read import Table
 
+_TYPES: dict[str, Any] = {
+    "int64": pa.int64(),
+    "float64": pa.float64(),
+    "large_string": pa.large_string(),
+}
 _LARGEST_STRING_COLUMN = 2**31 - 1
 
 
@@ -19,7 +24,7 @@ def to_arrow(table: Table) -> pa.Table:
             pa.foreign_buffer(address, length, table) if length else pa.py_buffer(b"")
             for address, length in places
         ]
-        array: pa.Array[Any] = pa.Array.from_buffers(pa.type_for_alias(kind), size, buffers)
+        array: pa.Array[Any] = pa.Array.from_buffers(_TYPES[kind], size, buffers)
         if kind == "large_string" and buffers[-1].size <= _LARGEST_STRING_COLUMN:
             array = array.cast(pa.string())
         names.append(name)

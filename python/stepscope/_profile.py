@@ -11,26 +11,30 @@ if TYPE_CHECKING:
 
     F = TypeVar("F", bound=Callable[..., Any])
 
-    @overload
-    def profile(
-        name: F,
-        cat: str = "",
-        *,
-        args: dict[str, Any] | None = None,
-        flops: float = 0,
-        bytes: float = 0,
-    ) -> F: ...
-    @overload
-    def profile(
-        name: str | None = None,
-        cat: str = "",
-        *,
-        args: dict[str, Any] | None = None,
-        flops: float = 0,
-        bytes: float = 0,
-    ) -> Callable[[F], F]: ...
+else:
+
+    def overload(function: object) -> object:
+        return function
 
 
+@overload
+def profile(
+    name: F,
+    cat: str = "",
+    *,
+    args: dict[str, Any] | None = None,
+    flops: float = 0,
+    bytes: float = 0,
+) -> F: ...
+@overload
+def profile(
+    name: str | None = None,
+    cat: str = "",
+    *,
+    args: dict[str, Any] | None = None,
+    flops: float = 0,
+    bytes: float = 0,
+) -> Callable[[F], F]: ...
 def profile(
     name: Any = None,
     cat: str = "",

@@ -48,9 +48,15 @@ def test_json_holds_the_contract_and_agrees_with_the_tables(recorded):
     assert (loss["first"], loss["last"], loss["min"], loss["nonfinite"]) == (1, "nan", 1 / 39, 1)
     (process,) = summary["processes"]
     assert (process["rank"], process["pid"], process["role"]) == (0, os.getpid(), "main")
-    assert set(process["ending"]) >= set(
-        ["state", "signal", "exit_code", "last_seen_ns", "step_name", "step", "open_scopes"]
-    )
+    assert set(process["ending"]) >= {
+        "state",
+        "signal",
+        "exit_code",
+        "last_seen_ns",
+        "step_name",
+        "step",
+        "open_scopes",
+    }
 
 
 def test_text_says_where_the_time_went(recorded):

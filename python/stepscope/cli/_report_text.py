@@ -70,7 +70,7 @@ def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
             " disk had room, raise STEPSCOPE_BUFFER_MB."
         )
     if shortened := sum(process["shortened"] for process in processes):
-        yield f"  {units.counted(shortened, 'overlong name or args', 'overlong names or args')} cut."
+        yield f"  Cut for their length: {shortened:,} of the names and args."
 
 
 def _steps(steps: Json, terminal: Terminal) -> Iterator[str]:
