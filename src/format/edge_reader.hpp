@@ -133,10 +133,10 @@ class EdgeReader {
         push(stack, {.site = site, .id = id, .start = time});
         id += edge::kIdStride;
         // Most scopes hold no other, and ending them here saves a turn of the loop.
-        if (symbol->next == edge::kEnd && left > 1 && ((word = bits.peek()) & 1) != 0) {
+        if (symbol->next == edge::kEnd && left > 1 && (bits.peek() & 1) != 0) {
           --left;
+          word = bits.peek() >> 1;
           bits.skip(1);
-          word >>= 1;
           advance(edge::end_symbol(site));
           pop(stack, time, Exit::closed);
         }

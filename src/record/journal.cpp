@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <tuple>
 
 #include "format/chunk_builder.hpp"
 #include "record/problem.hpp"
@@ -124,8 +125,8 @@ void Journal::release(bool keep_file) {
   const std::scoped_lock lock(mutex_);
   released_ = true;
   if (!keep_file && !path_.empty()) unlink(path_.c_str());
-  static_cast<void>(
-      mmap(memory_.data(), memory_.size(), kReadWrite, kPlainMemory | MAP_FIXED, -1, 0));
+  // If this fails, the old mapping stays, which is as safe.
+  std::ignore = mmap(memory_.data(), memory_.size(), kReadWrite, kPlainMemory | MAP_FIXED, -1, 0);
   file_.close();
 }
 

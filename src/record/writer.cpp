@@ -171,7 +171,8 @@ void Writer::pause() {
 
 void Writer::resume() {
   const std::scoped_lock lock(mutex_);
-  if (pauses_ > 0 && --pauses_ == 0) launch();
+  pauses_ = std::max(pauses_ - 1, 0);
+  if (pauses_ == 0) launch();
 }
 
 }  // namespace stepscope::record

@@ -74,7 +74,8 @@ def _process(process: Json, with_attempt: bool, terminal: Terminal) -> Iterator[
         if ending["open_spans"]:
             notes.append("open spans: " + ", ".join(_few(ending["open_spans"])))
     if ending["state"] in ("killed", "unknown"):
-        notes.append(f"last seen {_clock(ending['last_seen_ns'])}")
+        how = "by a signal or _exit; " * (ending["state"] == "killed" and not ending["signal"])
+        notes.append(f"{how}last seen {_clock(ending['last_seen_ns'])}")
         if ending["tail_may_be_missing"]:
             notes[-1] += "; its last moments may be missing"
     for note in notes:
