@@ -1,0 +1,29 @@
+enable_language(C)
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(strict -Wall -Wextra -Wpedantic -Werror)
+
+add_library(c_caller OBJECT c_caller.c)
+set_target_properties(c_caller PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(c_caller PRIVATE ${strict})
+target_link_libraries(c_caller PRIVATE stepscope::stepscope)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(cpp_tests support.cpp ${sources})
+target_compile_options(cpp_tests PRIVATE -O1)
+target_link_libraries(cpp_tests PRIVATE
+  c_caller stepscope::stepscope stepscope_reader GTest::gtest_main)
+gtest_discover_tests(cpp_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+foreach(build enabled disabled)
+  add_executable(header_${build} header_check.cpp)
+  set_target_properties(header_${build} PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+  # Unoptimised, so that a call into the library is not removed before the linker sees it.
+  target_compile_options(header_${build} PRIVATE ${strict} -O0)
+  add_test(NAME Header.${build} COMMAND header_${build})
+  set_tests_properties(Header.${build} PROPERTIES ENVIRONMENT STEPSCOPE_RECORD=)
+endforeach()
+target_link_libraries(header_enabled PRIVATE stepscope::stepscope)
+target_include_directories(header_disabled PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(header_disabled PRIVATE STEPSCOPE_DISABLE)

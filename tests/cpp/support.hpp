@@ -1,0 +1,75 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "format/chunk_builder.hpp"
+#include "read/tables.hpp"
+
+namespace stepscope::test {
+
+using Lines = std::vector<std::string>;
+using Numbers = std::vector<int64_t>;
+
+// A line for each row: the named columns, separated by spaces, with "-" for null.
+Lines lines(const read::Table& table, std::initializer_list<std::string_view> columns);
+
+// With -1 for null.
+Numbers numbers(const read::Table& table, std::string_view column);
+
+// 0, 1, ... count - 1.
+Numbers first_numbers(size_t count);
+
+// Gives a test its own run and journal directories, and an environment without our settings.
+class RunTest : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  [[nodiscard]] read::Run open() const { return {run_path, "all"}; }
+  [[nodiscard]] read::Table steps() const { return read::steps_table(open(), {}); }
+  [[nodiscard]] read::Table scopes() const { return read::scopes_table(open(), {}); }
+  [[nodiscard]] read::Table metrics() const { return read::metrics_table(open(), {}); }
+  [[nodiscard]] read::Table events() const { return read::events_table(open(), {}); }
+  [[nodiscard]] size_t dropped() const { return open().processes().front()->dropped; }
+
+  void save(std::string_view capture) const;
+
+  std::filesystem::path root;
+  std::filesystem::path run_path;
+  std::filesystem::path journals;
+};
+
+// Writes the capture of one thread. Times are nanoseconds after kStart.
+class Script {
+ public:
+  static constexpr int64_t kStart = 1'700'000'000'000'000'000;
+
+  Script();
+
+  void begin(std::string_view name, int64_t time);
+  void end(int64_t time);
+  void scope(std::string_view name, int64_t from, int64_t until);
+  void step(std::string_view name, int64_t number, int64_t from, int64_t until,
+            bool marked = false);
+  void open_step(std::string_view name, int64_t number, int64_t from, int64_t until);
+  void metric(std::string_view name, double value, int64_t time);
+
+  void end_chunk(int64_t time);
+  std::string finish(int64_t time, format::EndState state = format::EndState::finished);
+
+  std::vector<size_t> chunk_ends;  // offsets in the capture
+
+ private:
+  void begin_chunk(int64_t time);
+
+  format::ChunkBuilder chunk_;
+  std::string bytes_;
+  std::vector<std::pair<std::string, format::OpenScope>> open_;
+  uint64_t next_id_ = 2;
+};
+
+}  // namespace stepscope::test
