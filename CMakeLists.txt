@@ -56,7 +56,7 @@ if(STEPSCOPE_HAS_STATIC_LIBSTDCXX AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 
 if(STEPSCOPE_PYTHON OR STEPSCOPE_DEVELOP)
-  file(GLOB sources CONFIGURE_DEPENDS src/read/*.cpp src/analyze/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS src/read/*.cpp src/analyze/*.cpp src/export/*.cpp)
   add_library(stepscope_reader STATIC ${sources})
   target_link_libraries(stepscope_reader PUBLIC stepscope_storage)
 endif()

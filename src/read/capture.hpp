@@ -37,6 +37,10 @@ class Capture {
     }
   }
 
+  void release_pages(size_t index) const {
+    if (bytes_) bytes_->release_pages(chunks_[index].payload);
+  }
+
   // What had to be skipped so far; more may turn up as chunks are read.
   [[nodiscard]] std::vector<std::string> warnings() const;
 

@@ -13,6 +13,7 @@ namespace {
 
 // A process may have only so many mappings, and a run may have more workers than that.
 constexpr size_t kMapFrom = 32 << 10;
+constexpr size_t kMostResident = 16 << 20;
 
 }  // namespace
 
@@ -42,6 +43,17 @@ CaptureBytes::CaptureBytes(std::string_view bytes) : copy_(bytes.begin(), bytes.
   scan({copy_.data(), copy_.size()});
 }
 
+void CaptureBytes::release_pages(std::string_view bytes) const {
+  // The kernel maps the pages around a fault too.
+  constexpr size_t kBlock = 2 << 20;
+  const auto offset = static_cast<size_t>(reinterpret_cast<uintptr_t>(bytes.data()) -
+                                          reinterpret_cast<uintptr_t>(mapping_.data()));
+  if (offset >= mapping_.size()) return;
+  const size_t first = offset / kBlock * kBlock;
+  const size_t end = std::min(offset + bytes.size() + kBlock, mapping_.size());
+  madvise(mapping_.data() + first, end - first, MADV_DONTNEED);
+}
+
 void CaptureBytes::scan(std::string_view bytes) {
   if (bytes.empty()) throw ReadError("it is empty");
   const bool has_magic = bytes.starts_with(format::kFileMagic.substr(0, bytes.size()));
@@ -55,7 +67,10 @@ void CaptureBytes::scan(std::string_view bytes) {
   }
 
   size_t unread = 0;
-  while (!bytes.empty()) {
+  for (std::string_view resident = bytes; !bytes.empty();) {
+    if (const size_t passed = resident.size() - bytes.size(); passed >= kMostResident) {
+      release_pages(std::exchange(resident, bytes).substr(0, passed));
+    }
     const auto header = format::decode_chunk_header(bytes);
     if (header && header->payload_size <= bytes.size() - sizeof *header) {
       const ChunkRef chunk{*header, bytes.substr(sizeof *header, header->payload_size)};

@@ -31,6 +31,9 @@ class CaptureBytes {
   explicit CaptureBytes(const std::filesystem::path& path);
   explicit CaptureBytes(std::string_view bytes);
 
+  // Lets go of the memory that holds these bytes, if they are in the file's mapping.
+  void release_pages(std::string_view bytes) const;
+
   std::optional<format::CaptureId> id;  // absent if the file header is damaged
   std::vector<ChunkRef> chunks;         // their payloads are not yet checked
   size_t skipped = 0;                   // bytes between chunks

@@ -42,27 +42,10 @@ void link_stretches(std::span<Step> steps) {
   }
 }
 
-}  // namespace
-
-RankView::RankView(Rank processes, Selection selection)
-    : processes_(std::move(processes)), selection_(std::move(selection)) {
-  const format::Range window = selection_.picks_steps() ? find_window() : format::Range::all();
-  for (uint32_t process = 0; process < processes_.size() && !window.empty(); ++process) {
-    const Capture& capture = processes_[process]->capture;
-    for (size_t chunk = 0; chunk <= capture.last(); ++chunk) {
-      if (chunk == capture.last() || capture.chunks()[chunk].header.times.overlaps(window)) {
-        parts_.push_back({process, chunk});
-      }
-    }
-  }
-  load_steps();
-  build_timelines();
-}
-
 // From the first selected step to past the last, as what follows a step may still be its metric.
-format::Range RankView::find_window() const {
+format::Range find_window(const Rank& processes, const Selection& selection) {
   format::Range window;
-  for (const Process* process : processes_) {
+  for (const Process* process : processes) {
     const Capture& capture = process->capture;
     bool after_selected = false;
     for (size_t index = 0; index <= capture.last(); ++index) {
@@ -71,21 +54,58 @@ format::Range RankView::find_window() const {
       if (after_selected) window.include(header.times.high);
       if (header.step_count > 0) after_selected = false;
       if (!last &&
-          !(selection_.steps.overlaps(header.steps) && selection_.starts.overlaps(header.times))) {
+          !(selection.steps.overlaps(header.steps) && selection.starts.overlaps(header.times))) {
         continue;
       }
       capture.with_chunk(index, [&](const Chunk& chunk) {
         for_each_step(chunk, last, [&](const format::Step& step) {
-          if (!picks(selection_, chunk, step)) return;
+          if (!picks(selection, chunk, step)) return;
           window.include(step.start);
           window.include(header.times.high);
           after_selected = true;
         });
       });
+      capture.release_pages(index);
     }
     if (after_selected) window.include(format::kHighest);
   }
   return window;
+}
+
+bool may_hold(const Capture& capture, size_t chunk, format::Range times) {
+  return chunk == capture.last() || capture.chunks()[chunk].header.times.overlaps(times);
+}
+
+}  // namespace
+
+RankView::RankView(Rank processes, Selection selection, Pages pages)
+    : processes_(std::move(processes)),
+      selection_(std::move(selection)),
+      pages_(pages),
+      parts_(parts_for(processes_, selection_)) {
+  load_steps();
+  build_timelines();
+}
+
+std::vector<RankView::Part> RankView::parts_for(const Rank& processes, const Selection& selection) {
+  const format::Range window =
+      selection.picks_steps() ? find_window(processes, selection) : format::Range::all();
+  std::vector<Part> parts;
+  for (uint32_t process = 0; process < processes.size() && !window.empty(); ++process) {
+    const Capture& capture = processes[process]->capture;
+    for (size_t chunk = 0; chunk <= capture.last(); ++chunk) {
+      if (read::may_hold(capture, chunk, window)) parts.push_back({process, chunk});
+    }
+  }
+  return parts;
+}
+
+bool RankView::may_hold(size_t part, format::Range times) const {
+  return read::may_hold(processes_[parts_[part].process]->capture, parts_[part].chunk, times);
+}
+
+void RankView::done_with(const Part& part) const {
+  if (pages_ == Pages::release) processes_[part.process]->capture.release_pages(part.chunk);
 }
 
 void RankView::load_steps() {
@@ -109,6 +129,7 @@ void RankView::load_steps() {
   parallel_for(parts_.size(), [&](size_t part, size_t /*worker*/) {
     const std::span room(steps_.data() + offsets[part], offsets[part + 1] - offsets[part]);
     if (!room.empty()) counts[part] = decode_steps(parts_[part], room);
+    done_with(parts_[part]);
     // Checked while they are in the cache.
     if (!std::ranges::is_sorted(room.first(counts[part]), comes_before)) sorted = false;
     if (std::ranges::any_of(room.first(counts[part]), &Step::marked)) any_marked_ = true;

@@ -39,10 +39,23 @@ class RankView {
     std::vector<std::optional<StepCursor>> cursors_;
   };
 
-  RankView(Rank processes, Selection selection);
+  // Whether a chunk stays in memory once it has been read. Keeping it is faster.
+  enum class Pages : uint8_t { keep, release };
+
+  RankView(Rank processes, Selection selection, Pages pages = Pages::keep);
+
+  static std::vector<Part> parts_for(const Rank& processes, const Selection& selection);
 
   [[nodiscard]] const Rank& processes() const { return processes_; }
   [[nodiscard]] const std::vector<Part>& parts() const { return parts_; }
+
+  // Whether anything that starts in `times` may be in that part.
+  [[nodiscard]] bool may_hold(size_t part, format::Range times) const;
+
+  // For progress.
+  [[nodiscard]] double share_before(size_t part) const {
+    return static_cast<double>(part) / static_cast<double>(std::max<size_t>(parts_.size(), 1));
+  }
 
   // By process, track and start. Beside the selected ones are some of their neighbours.
   [[nodiscard]] std::span<const Step> steps() const { return steps_.all(); }
@@ -62,10 +75,11 @@ class RankView {
       OpenPart open(*this, part, chunk);
       use(open);
     });
+    done_with(part);
   }
 
  private:
-  [[nodiscard]] format::Range find_window() const;
+  void done_with(const Part& part) const;
   void load_steps();
   size_t decode_steps(const Part& part, std::span<Step> room);
   uint32_t name_index(std::string_view name);
@@ -75,6 +89,7 @@ class RankView {
 
   Rank processes_;
   Selection selection_;
+  Pages pages_;
   std::vector<Part> parts_;
   BigArray<Step> steps_;
   BigArray<Segment> segments_;

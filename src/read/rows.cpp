@@ -30,10 +30,12 @@ class ScopeCollector {
          .parent_id = stack.size() > 1 ? stack[stack.size() - 2].id : 0,
          .depth = static_cast<uint32_t>(stack.size() - 1),
          .duration = time - stack.back().start},
-        stack.back().step);
+        stack.back().step,
+        part_.cursor(track_).own() &&
+            (stack.size() == 1 || stack[stack.size() - 2].step != stack.back().step));
   }
 
-  void add(const format::Span& span, const Step* step) {
+  void add(const format::Span& span, const Step* step, bool is_phase = false) {
     if (!view_.wants(step)) return;
     const format::Track& track = part_.chunk.tracks[span.track];
     rows_.push_back({{&part_.process, step, span.scope.start},
@@ -45,7 +47,8 @@ class ScopeCollector {
                      span.depth,
                      span.duration,
                      span.scope.child_ns,
-                     !span.unclosed});
+                     !span.unclosed,
+                     is_phase});
   }
 
  private:

@@ -21,6 +21,7 @@ struct ScopeRow : Row {
   int64_t duration = 0;  // so far, if it never closed
   int64_t child_ns = 0;
   bool closed = false;
+  bool is_phase = false;  // outermost in its step, on the step's own track
 };
 
 struct ValueRow : Row {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "read/json.hpp"
 #include "read/text.hpp"
 
 namespace stepscope::read {
@@ -22,7 +23,12 @@ class Column {
   void add(int64_t value) { push(value, true); }
   void add(double value) { push(std::bit_cast<int64_t>(value), true); }
   void add(std::string_view value) {
-    (type == Type::json ? append_valid_json : append_valid_utf8)(text, value);
+    if (type == Type::json) {
+      append_json_members(text += '{', parse_args(value));
+      text += '}';
+    } else {
+      append_valid_utf8(text, value);
+    }
     push(static_cast<int64_t>(text.size()), true);
   }
   void add(std::nullopt_t /*null*/) { push(static_cast<int64_t>(text.size()), false); }

@@ -1,110 +1,65 @@
 #include "read/tables.hpp"
 
-#include "read/keyed_table.hpp"
+#include "read/row_source.hpp"
 
 namespace stepscope::read {
 namespace {
 
-using enum Column::Type;
-
-// Ids are per capture. The capture's index above them makes them unique in the run.
-int64_t id_in_run(const Process& process, uint64_t id) {
-  constexpr unsigned kIdBits = 42;
-  return static_cast<int64_t>((static_cast<uint64_t>(process.index) << kIdBits) + id);
-}
-
-std::optional<std::string_view> unless_empty(std::string_view value) {
-  return only_if(!value.empty(), value);
-}
-
-template <class RowType, class Add>
-void for_each_row(const Run& run, const Selection& selection, Add add) {
-  for (const Rank& rank : run.ranks(selection)) {
-    const RankView view(rank, selection);
-    const RankRows<RowType> rows(view);
-    for (const RowType* row : rows.sorted) add(view, *row);
+Table whole(const Run& run, const Selection& selection, std::string_view name) {
+  TableStream stream(run, selection, name, true);
+  Table table = stream.empty();
+  while (stream.append_next(table)) {
   }
-}
-
-// One row for each metric of each step, where its first value was.
-std::vector<ValueRow> reduce_metrics(std::span<const ValueRow* const> values) {
-  std::vector<ValueRow> reduced;
-  std::map<std::tuple<const Step*, const Process*, format::Series>, size_t> positions;
-  for (const ValueRow* row : values) {
-    if (row->series.is_counter()) continue;
-    const format::Series key{.name = row->series.name, .kind = row->series.kind};
-    const auto [position, added] =
-        positions.try_emplace({row->step, row->process, key}, reduced.size());
-    if (added || row->step == nullptr) {
-      reduced.push_back(*row);
-      continue;
-    }
-    ValueRow& earlier = reduced[position->second];
-    earlier.value = row->series.adds_up() ? earlier.value + row->value : row->value;
-    if (!row->series.unit.empty()) earlier.series.unit = row->series.unit;
-  }
-  return reduced;
+  return table;
 }
 
 }  // namespace
 
+Table steps_table(const Run& run, const Selection& selection) {
+  return whole(run, selection, "steps");
+}
 Table scopes_table(const Run& run, const Selection& selection) {
-  Table table = keyed_table({{"id", integer},
-                             {"parent_id", integer},
-                             {"thread", text},
-                             {"name", text},
-                             {"cat", text},
-                             {"depth", integer},
-                             {"start_ns", integer},
-                             {"duration_ns", integer},
-                             {"self_ns", integer},
-                             {"args", json},
-                             {"flops", real},
-                             {"bytes", real},
-                             {"track", integer}});
-  for_each_row<ScopeRow>(run, selection, [&](const RankView& view, const ScopeRow& row) {
-    add_row(
-        table, view, row, id_in_run(*row.process, row.id),
-        only_if(row.parent_id != 0, id_in_run(*row.process, row.parent_id)), row.thread,
-        row.site.name, row.site.cat, row.depth, row.time, only_if(row.closed, row.duration),
-        only_if(row.closed, std::max<int64_t>(format::wrapping_sub(row.duration, row.child_ns), 0)),
-        unless_empty(row.site.args), only_if(row.site.flops != 0, row.site.flops),
-        only_if(row.site.bytes != 0, row.site.bytes), id_in_run(*row.process, row.track));
-  });
-  return table;
+  return whole(run, selection, "scopes");
 }
-
 Table metrics_table(const Run& run, const Selection& selection) {
-  Table table =
-      keyed_table({{"name", text}, {"value", real}, {"unit", text}, {"time_ns", integer}});
-  for (const Rank& rank : run.ranks(selection)) {
-    const RankView view(rank, selection);
-    const RankRows<ValueRow> rows(view);
-    for (const ValueRow& row : reduce_metrics(rows.sorted)) {
-      add_row(table, view, row, row.series.name, row.value, unless_empty(row.series.unit),
-              row.time);
-    }
-  }
-  return table;
+  return whole(run, selection, "metrics");
 }
-
 Table events_table(const Run& run, const Selection& selection) {
-  Table table =
-      keyed_table({{"time_ns", integer}, {"thread", text}, {"name", text}, {"args", json}});
-  for_each_row<EventRow>(run, selection, [&](const RankView& view, const EventRow& row) {
-    add_row(table, view, row, row.time, row.thread, row.name, unless_empty(row.args));
-  });
-  return table;
+  return whole(run, selection, "events");
+}
+Table samples_table(const Run& run, const Selection& selection) {
+  return whole(run, selection, "samples");
 }
 
-Table samples_table(const Run& run, const Selection& selection) {
-  Table table =
-      keyed_table({{"time_ns", integer}, {"name", text}, {"value", real}, {"unit", text}});
-  for_each_row<ValueRow>(run, selection, [&](const RankView& view, const ValueRow& row) {
-    if (!row.series.is_counter()) return;
-    add_row(table, view, row, row.time, row.series.name, row.value, unless_empty(row.series.unit));
-  });
-  return table;
+TableStream::TableStream(const Run& run, Selection selection, std::string_view name,
+                         bool whole_ranks)
+    : selection_(std::move(selection)), ranks_(run.ranks(selection_)), whole_ranks_(whole_ranks) {
+  source_ = name == "steps"     ? step_rows(ranks_, selection_)
+            : name == "metrics" ? metric_rows()
+            : name == "scopes"  ? scope_rows()
+            : name == "events"  ? event_rows()
+            : name == "samples" ? sample_rows()
+                                : throw ReadError("there is no table " + std::string(name));
+}
+
+TableStream::~TableStream() = default;
+
+Table TableStream::empty() const { return source_->empty(); }
+
+bool TableStream::append_next(Table& table) {
+  while (!view_ || !source_->append_next(table)) {
+    view_.reset();
+    if (next_rank_ == ranks_.size()) return false;
+    view_ = std::make_unique<RankView>(ranks_[next_rank_++], selection_, RankView::Pages::release);
+    source_->start(*view_, whole_ranks_);
+  }
+  return true;
+}
+
+double TableStream::progress() const {
+  if (!view_) return next_rank_ == ranks_.size() ? 1 : 0;
+  return (static_cast<double>(next_rank_ - 1) + source_->progress()) /
+         static_cast<double>(ranks_.size());
 }
 
 }  // namespace stepscope::read

@@ -33,7 +33,9 @@ void append_hex(std::string& out, std::string_view prefix, uint32_t value, int d
   while (digits-- > 0) out += "0123456789abcdef"[(value >> (4 * digits)) & 15];
 }
 
-void append_escaped(std::string& out, std::string_view text, std::string_view byte_prefix) {
+}  // namespace
+
+void append_valid_utf8(std::string& out, std::string_view text) {
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) {
     out += text;
     return;
@@ -41,7 +43,7 @@ void append_escaped(std::string& out, std::string_view text, std::string_view by
   while (!text.empty()) {
     const auto [code, size] = decode(text);
     if (size == 0) {
-      append_hex(out, byte_prefix, static_cast<uint8_t>(text[0]), 2);
+      append_hex(out, "\\x", static_cast<uint8_t>(text[0]), 2);
     } else if (code >= 0xd800 && code <= 0xdfff) {
       append_hex(out, "\\u", code, 4);
     } else {
@@ -49,16 +51,6 @@ void append_escaped(std::string& out, std::string_view text, std::string_view by
     }
     text.remove_prefix(std::max<size_t>(size, 1));
   }
-}
-
-}  // namespace
-
-void append_valid_utf8(std::string& out, std::string_view text) {
-  append_escaped(out, text, "\\x");
-}
-
-void append_valid_json(std::string& out, std::string_view json) {
-  append_escaped(out, json, "\\udc");
 }
 
 }  // namespace stepscope::read

@@ -8,9 +8,6 @@ namespace stepscope::read {
 // Appends `text` as valid UTF-8: a lone surrogate becomes \ud800 and any other stray byte \xff.
 void append_valid_utf8(std::string& out, std::string_view text);
 
-// The same for JSON, where \xff would break the syntax: a stray byte becomes \udcff.
-void append_valid_json(std::string& out, std::string_view json);
-
 inline std::string valid_utf8(std::string_view text) {
   std::string out;
   append_valid_utf8(out, text);

@@ -4,7 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "export/export.hpp"
 #include "python/read/dicts.hpp"
+#include "read/rank_view.hpp"
 #include "read/tables.hpp"
 
 namespace {
@@ -40,6 +42,37 @@ nb::list describe_columns(const read::Table& table) {
   return columns;
 }
 
+template <auto Write>
+nb::list stream_to(const read::Run& run, const read::Selection& selection,
+                   const nb::callable& take) {
+  exporting::Warnings warnings;
+  {
+    const nb::gil_scoped_release release;
+    warnings = Write(run, selection, [&](std::string_view bytes, double progress) {
+      const nb::gil_scoped_acquire acquire;
+      take(nb::bytes(bytes.data(), bytes.size()), progress);
+    });
+  }
+  return python::to_list(warnings);
+}
+
+bool has_steps(const read::Run& run, const read::Selection& selection) {
+  return std::ranges::any_of(run.ranks(selection), [&](const read::Rank& rank) {
+    return !read::RankView::parts_for(rank, selection).empty();
+  });
+}
+
+// Pieces are joined up to about this many rows, as each costs Python some work.
+std::optional<read::Table> next_batch(read::TableStream& stream) {
+  constexpr size_t kRows = 16384;
+  constexpr int kMostPieces = 256;
+  read::Table table = stream.empty();
+  int pieces = 0;
+  while (table.columns.front().size < kRows && pieces < kMostPieces && stream.append_next(table))
+    ++pieces;
+  return pieces == 0 ? std::nullopt : std::optional(std::move(table));
+}
+
 void translate(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
@@ -73,6 +106,18 @@ NB_MODULE(_read, module) {  // NOLINT: the macro's own code
       .def("columns", describe_columns)
       .def("warnings", [](const read::Table& table) { return python::to_list(table.warnings); });
 
+  nb::class_<read::TableStream>(module, "TableStream")
+      .def(
+          "__init__",
+          [](read::TableStream* self, const read::Run& run, const read::Selection& selection,
+             const std::string& name) {
+            new (self) read::TableStream(run, selection, name, false);
+          },
+          nb::keep_alive<1, 2>())
+      .def("empty", &read::TableStream::empty)
+      .def("next_batch", next_batch, unlocked)
+      .def("progress", &read::TableStream::progress);
+
   nb::class_<read::Run>(module, "Run")
       .def("__init__",
            [](read::Run* self, const nb::bytes& path, const nb::bytes& attempt) {
@@ -91,6 +136,11 @@ NB_MODULE(_read, module) {  // NOLINT: the macro's own code
              }();
              return python::describe_summary(summary);
            })
+      .def("has_steps", has_steps, unlocked)
+      .def("write_chrome", stream_to<exporting::write_chrome>)
+      .def("write_perfetto", stream_to<exporting::write_perfetto>)
+      .def("write_speedscope", stream_to<exporting::write_speedscope>)
+      .def("write_tensorboard", stream_to<exporting::write_tensorboard>)
       .def("steps", read::steps_table, unlocked)
       .def("scopes", read::scopes_table, unlocked)
       .def("metrics", read::metrics_table, unlocked)

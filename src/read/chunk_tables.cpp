@@ -1,0 +1,105 @@
+// The tables whose rows are each whole in one chunk.
+#include "read/parallel.hpp"
+#include "read/row_source.hpp"
+
+namespace stepscope::read {
+namespace {
+
+using enum Column::Type;
+
+// Ids are per capture. The capture's index above them makes them unique in the run.
+int64_t id_in_run(const Process& process, uint64_t id) {
+  constexpr unsigned kIdBits = 42;
+  return static_cast<int64_t>((static_cast<uint64_t>(process.index) << kIdBits) + id);
+}
+
+void add(Table& table, const RankView& view, const ScopeRow& row) {
+  const int64_t self = std::max<int64_t>(format::wrapping_sub(row.duration, row.child_ns), 0);
+  add_row(table, view, row, id_in_run(*row.process, row.id),
+          only_if(row.parent_id != 0, id_in_run(*row.process, row.parent_id)), row.thread,
+          row.site.name, row.site.cat, row.depth, row.time, only_if(row.closed, row.duration),
+          only_if(row.closed, self), unless_empty(row.site.args),
+          only_if(row.site.flops != 0, row.site.flops),
+          only_if(row.site.bytes != 0, row.site.bytes), id_in_run(*row.process, row.track));
+}
+
+void add(Table& table, const RankView& view, const EventRow& row) {
+  add_row(table, view, row, row.time, row.thread, row.name, unless_empty(row.args));
+}
+
+void add(Table& table, const RankView& view, const ValueRow& row) {
+  if (!row.series.is_counter()) return;
+  add_row(table, view, row, row.time, row.series.name, row.value, unless_empty(row.series.unit));
+}
+
+std::pair<int64_t, uint64_t> order_of(const ScopeRow* row) { return {row->time, row->id}; }
+int64_t order_of(const Row* row) { return row->time; }
+
+template <class RowType>
+class ChunkRows : public RowSource {
+ public:
+  explicit ChunkRows(Table empty) : empty_(std::move(empty)) {}
+
+  [[nodiscard]] Table empty() const override { return empty_; }
+
+  void start(const RankView& view, bool whole) override {
+    view_ = &view;
+    next_part_ = 0;
+    parts_at_once_ = whole ? view.parts().size() : 1;
+  }
+
+  bool append_next(Table& table) override {
+    if (next_part_ == view_->parts().size()) return false;
+    std::vector<std::vector<RowType>> by_part(parts_at_once_);
+    parallel_for(by_part.size(), [&](size_t index, size_t /*worker*/) {
+      read_rows(*view_, next_part_ + index, by_part[index]);
+    });
+    next_part_ += by_part.size();
+
+    std::vector<const RowType*> sorted;
+    for (const auto& rows : by_part) {
+      for (const RowType& row : rows) sorted.push_back(&row);
+    }
+    std::ranges::stable_sort(sorted, {}, [](const RowType* row) { return order_of(row); });
+    for (const RowType* row : sorted) add(table, *view_, *row);
+    return true;
+  }
+
+  [[nodiscard]] double progress() const override { return view_->share_before(next_part_); }
+
+ private:
+  Table empty_;
+  const RankView* view_ = nullptr;
+  size_t next_part_ = 0;
+  size_t parts_at_once_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<RowSource> scope_rows() {
+  return std::make_unique<ChunkRows<ScopeRow>>(keyed_table({{"id", integer},
+                                                            {"parent_id", integer},
+                                                            {"thread", text},
+                                                            {"name", text},
+                                                            {"cat", text},
+                                                            {"depth", integer},
+                                                            {"start_ns", integer},
+                                                            {"duration_ns", integer},
+                                                            {"self_ns", integer},
+                                                            {"args", json},
+                                                            {"flops", real},
+                                                            {"bytes", real},
+                                                            {"track", integer}}));
+}
+
+std::unique_ptr<RowSource> event_rows() {
+  return std::make_unique<ChunkRows<EventRow>>(
+      keyed_table({{"time_ns", integer}, {"thread", text}, {"name", text}, {"args", json}}));
+}
+
+std::unique_ptr<RowSource> sample_rows() {
+  return std::make_unique<ChunkRows<ValueRow>>(
+      keyed_table({{"time_ns", integer}, {"name", text}, {"value", real}, {"unit", text}}));
+}
+
+}  // namespace stepscope::read

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "read/rows.hpp"
+
+namespace stepscope::read {
+
+// Hands out a rank's selected steps in order of start, some at a time, with what belongs to them.
+class StepBatches {
+ public:
+  StepBatches(const RankView& view, size_t size);
+
+  // Moves on to the next batch; false after the last.
+  bool next();
+
+  [[nodiscard]] std::span<const Step* const> steps() const { return batch_; }
+  [[nodiscard]] double progress() const;
+
+  // Its place in this batch, if it is in it.
+  [[nodiscard]] std::optional<size_t> position(const Step* step) const;
+
+  // Calls `visit(position, row)` for the rows of this batch's steps, capture by capture.
+  template <class RowType, class Visit>
+  void for_each(Visit visit) const {
+    std::vector<RowType> rows;
+    for (size_t part = 0; part < view_.parts().size(); ++part) {
+      if (!view_.may_hold(part, times_)) continue;
+      rows.clear();
+      read_rows(view_, part, rows);
+      for (const RowType& row : rows) {
+        if (const auto found = position(row.step)) visit(*found, row);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] int64_t owns_until(const Step& step) const;
+
+  const RankView& view_;
+  size_t size_;
+  std::vector<const Step*> sorted_;
+  std::vector<uint32_t> order_;  // by a step's index in the view: its index in `sorted_`
+  size_t first_ = 0;
+  std::span<const Step* const> batch_;
+  format::Range times_;
+};
+
+// The value that one series has in one step.
+struct Reduced {
+  double value = 0;
+  int64_t time = format::kLowest;
+
+  [[nodiscard]] bool present() const { return time != format::kLowest; }
+  void add(const ValueRow& row) {
+    if (row.series.adds_up() && present()) {
+      value += row.value;
+    } else if (row.time >= time) {
+      value = row.value;
+    }
+    time = std::max(time, row.time);
+  }
+};
+
+}  // namespace stepscope::read

@@ -1,0 +1,179 @@
+// The tables that reduce values step by step, over however many chunks a step lasts.
+#include "read/row_source.hpp"
+#include "read/series_names.hpp"
+#include "read/step_batch.hpp"
+
+namespace stepscope::read {
+namespace {
+
+using enum Column::Type;
+
+// Names made per step would otherwise fill a square.
+constexpr size_t kMostValueColumns = 1024;
+constexpr size_t kCellsAtOnce = 1 << 18;
+
+// The bounds keep a false counter from being undefined behaviour.
+int64_t to_integer(double value) {
+  return value > -9e18 && value < 9e18 ? static_cast<int64_t>(value) : 0;
+}
+
+class StepRows : public RowSource {
+ public:
+  StepRows(const std::vector<Rank>& ranks, const Selection& selection) {
+    for (const Rank& rank : ranks) {
+      for (const auto& [process, index] : RankView::parts_for(rank, selection)) {
+        rank[process]->capture.with_chunk(index, [&](const format::Chunk& chunk) {
+          for (const format::Series& series : chunk.series) add_column(series);
+        });
+        rank[process]->capture.release_pages(index);
+      }
+    }
+  }
+
+  [[nodiscard]] Table empty() const override {
+    Table table = keyed_table({{"start_ns", integer},
+                               {"duration_ns", integer},
+                               {"gap_ns", integer},
+                               {"device_ns", integer}});
+    for (const auto* named : names_.in_order()) {
+      table.columns.emplace_back(named->name, named->is_counter ? integer : real);
+    }
+    if (overflowed_) {
+      table.warnings.push_back("the steps table stops at " + std::to_string(kMostValueColumns) +
+                               " columns of values; the metrics table has them all");
+    }
+    return table;
+  }
+
+  // Batches come in order, so `whole` makes no difference.
+  void start(const RankView& view, bool /*whole*/) override {
+    view_ = &view;
+    batches_.emplace(view, kCellsAtOnce / names_.in_order().size());
+  }
+
+  bool append_next(Table& table) override {
+    if (!batches_->next()) return false;
+    const size_t rows = batches_->steps().size();
+    std::vector<Reduced> cells(names_.in_order().size() * rows);
+    batches_->for_each<ValueRow>([&](size_t position, const ValueRow& row) {
+      if (const auto* named = names_.find(row.series))
+        cells[named->index * rows + position].add(row);
+    });
+
+    for (const Step* step : batches_->steps()) {
+      add_row(table, *view_, {view_->processes()[step->process], step}, step->start,
+              only_if(step->finished, step->duration()),
+              only_if(step->gap != format::kUnknown, step->gap), std::nullopt);
+    }
+    const Reduced* cell = cells.data();
+    for (Column& column : std::span(table.columns).last(names_.in_order().size())) {
+      for (const Reduced* const end = cell + rows; cell != end; ++cell) {
+        if (column.type == integer) {
+          column.add(only_if(cell->present(), to_integer(cell->value)));
+        } else {
+          column.add(only_if(cell->present(), cell->value));
+        }
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] double progress() const override { return batches_->progress(); }
+
+ private:
+  void add_column(const format::Series& series) {
+    if (series.kind == format::SeriesKind::unknown || names_.find(series) != nullptr) return;
+    if (names_.in_order().size() < kMostValueColumns) {
+      names_.add(series);
+    } else {
+      overflowed_ = true;
+    }
+  }
+
+  SeriesNames names_;
+  bool overflowed_ = false;
+  const RankView* view_ = nullptr;
+  std::optional<StepBatches> batches_;
+};
+
+class MetricRows : public RowSource {
+ public:
+  [[nodiscard]] Table empty() const override {
+    return keyed_table({{"name", text}, {"value", real}, {"unit", text}, {"time_ns", integer}});
+  }
+
+  void start(const RankView& view, bool whole) override {
+    view_ = &view;
+    whole_ = whole;
+    next_part_ = view.wants(nullptr) ? 0 : view.parts().size();
+    batches_.emplace(view, kCellsAtOnce / 32);
+  }
+
+  bool append_next(Table& table) override {
+    std::vector<ValueRow> rows;
+    if (!read_more(rows)) return false;
+    while (whole_ && read_more(rows)) {
+    }
+    std::ranges::stable_sort(rows, {}, &Row::time);
+    for (const ValueRow& row : rows) {
+      add_row(table, *view_, row, row.series.name, row.value, unless_empty(row.series.unit),
+              row.time);
+    }
+    return true;
+  }
+
+  [[nodiscard]] double progress() const override {
+    return (view_->share_before(next_part_) + 3 * batches_->progress()) / 4;
+  }
+
+ private:
+  // First the values that are in no step, each a row of its own.
+  bool read_more(std::vector<ValueRow>& rows) {
+    if (next_part_ < view_->parts().size()) {
+      std::vector<ValueRow> all;
+      read_rows(*view_, next_part_++, all);
+      std::ranges::copy_if(all, std::back_inserter(rows), [](const ValueRow& row) {
+        return row.step == nullptr && !row.series.is_counter();
+      });
+      return true;
+    }
+    if (!batches_->next()) return false;
+    reduce_batch(rows);
+    return true;
+  }
+
+  void reduce_batch(std::vector<ValueRow>& rows) const {
+    using Key = std::tuple<const Process*, std::string_view, format::SeriesKind>;
+    std::vector<std::map<Key, size_t>> places(batches_->steps().size());
+    batches_->for_each<ValueRow>([&](size_t position, const ValueRow& row) {
+      if (row.series.is_counter()) return;
+      const auto [place, added] = places[position].try_emplace(
+          {row.process, row.series.name, row.series.kind}, rows.size());
+      if (added) {
+        rows.push_back(row);
+        return;
+      }
+      ValueRow& kept = rows[place->second];
+      Reduced reduced{.value = kept.value, .time = kept.time};
+      reduced.add(row);
+      kept.value = reduced.value;
+      kept.time = reduced.time;
+      if (!row.series.unit.empty()) kept.series.unit = row.series.unit;
+    });
+  }
+
+  const RankView* view_ = nullptr;
+  bool whole_ = false;
+  size_t next_part_ = 0;
+  std::optional<StepBatches> batches_;
+};
+
+}  // namespace
+
+std::unique_ptr<RowSource> step_rows(const std::vector<Rank>& ranks, const Selection& selection) {
+  return std::make_unique<StepRows>(ranks, selection);
+}
+
+std::unique_ptr<RowSource> metric_rows() { return std::make_unique<MetricRows>(); }
+
+}  // namespace stepscope::read
