@@ -50,7 +50,8 @@ typedef struct stepscope_scope_info {
 
 enum { STEPSCOPE_REDUCE_LAST = 0, STEPSCOPE_REDUCE_SUM = 1 };
 
-/* Records into the directory `path`; NULL picks the default. Returns 0 or an errno value. */
+/* Records into the directory `path`; NULL picks the default. Returns 0 or an errno value.
+ * Like stepscope_stop(), it changes the environment: no other thread may be reading that. */
 STEPSCOPE_API int stepscope_start(const char* path) STEPSCOPE_NOEXCEPT;
 /* Why this thread's last stepscope_start() failed. */
 STEPSCOPE_API const char* stepscope_start_error(void) STEPSCOPE_NOEXCEPT;

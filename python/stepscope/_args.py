@@ -1,4 +1,4 @@
-"""The user's values as strict JSON. This never raises, and never waits for a device."""
+"""The user's values as strict JSON. Nothing is refused, and no device is waited for."""
 
 from __future__ import annotations
 
@@ -22,20 +22,28 @@ def _plain(value: object, within: tuple[int, ...]) -> object:
     if id(value) in within or len(within) > _DEEPEST:
         return "..."
     within = (*within, id(value))
+    if isinstance(value, dict):
+        return {_text(key): _plain(item, within) for key, item in list(value.items())}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [_plain(item, within) for item in list(value)]
+    return _describe(value, within)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value
     try:
-        if isinstance(value, dict):
-            return {str(key): _plain(item, within) for key, item in value.items()}
-        if isinstance(value, (list, tuple, set, frozenset)):
-            return [_plain(item, within) for item in value]
-        return _describe(value, within)
+        return str(value)
+    except (TimeoutError, InterruptedError):  # a signal handler's, and the program's to see
+        raise
     except Exception:
         return f"<{type(value).__name__}>"
 
 
 def _describe(value: object, within: tuple[int, ...]) -> object:
     shape = getattr(value, "shape", None)
-    if shape is None or not hasattr(value, "dtype"):
-        return str(value)
+    if not isinstance(shape, tuple) or not hasattr(value, "dtype"):
+        return _text(value)
     package = type(value).__module__.partition(".")[0]
     on_host = package == "numpy" or (package == "torch" and getattr(value, "is_cpu", False))
     if on_host and len(shape) == 0 and hasattr(value, "item"):

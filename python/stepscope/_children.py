@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 LINEAGE = "STEPSCOPE_PARENT"
 _forked = False
+_watching_daemons = False
 _real_exit = os._exit
 
 
@@ -51,10 +52,28 @@ def after_fork() -> None:
     watch_exit_if_child()
 
 
+def note_daemon_workers() -> None:
+    """Those alive at the end will be stopped by a signal, which is no failure of theirs."""
+    process = sys.modules.get("multiprocessing.process")
+    if process is not None and _record.enabled():
+        pids = [str(child.pid) for child in process.active_children() if child.daemon]
+        _record.set_property("dismissed", " ".join(pids))
+
+
+def watch_daemon_workers() -> None:
+    """multiprocessing stops them before our exit handler runs, but after its own finalizers."""
+    global _watching_daemons
+    util = sys.modules.get("multiprocessing.util")
+    if util is not None and not _watching_daemons:
+        _watching_daemons = True
+        util.Finalize(None, note_daemon_workers, exitpriority=100)
+
+
 class _Courier:
     """Pickled into each new process. A fork server's own environment may be long out of date."""
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
+        watch_daemon_workers()
         return _arrive, (_record.get_variable(LINEAGE) or "",)
 
 

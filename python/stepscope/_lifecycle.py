@@ -12,7 +12,9 @@ from . import _args, _children, _import_hook, _places, _record, _recording
 def on_import() -> None:
     _record.set_helpers(_args.to_json, _places.greet_thread, _places.current_task)
     atexit.register(_on_exit)
-    os.register_at_fork(after_in_child=_children.after_fork)
+    os.register_at_fork(
+        after_in_child=_children.after_fork, after_in_parent=_children.watch_daemon_workers
+    )
     if sys.version_info >= (3, 12):  # these warn about a fork beside any other thread
         os.register_at_fork(before=_record.pause_writer, after_in_parent=_record.resume_writer)
     _import_hook.when_imported("torch._dynamo", _prepare_for_torch_compile)
@@ -24,6 +26,7 @@ def on_import() -> None:
         return
     # A child's capture waits for its first event; a main process's shows that it ran.
     if _children.LINEAGE not in os.environ:
+        _children.send_courier_with_children()
         _places.note_versions()
         try:
             _record.start(b"")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import sys
 
 from . import _record
@@ -26,7 +27,7 @@ def greet_thread() -> None:
     """Runs before the first thing that a thread records."""
     # current_thread() would register a thread that Python did not start, for good.
     threading = sys.modules.get("threading")
-    thread = threading and getattr(threading, "_active", {}).get(threading.get_ident())
+    thread = getattr(threading, "_active", {}).get(_thread.get_ident())
     if thread:
         _record.name_thread(thread.name)
     note_versions()
@@ -36,7 +37,8 @@ def current_task() -> int | None:
     """The running task's track; 0 in a callback of an event loop, and None outside any."""
     global _task_tracks
     asyncio = sys.modules.get("asyncio")
-    if asyncio is None or asyncio._get_running_loop() is None:
+    running_loop = getattr(asyncio, "_get_running_loop", None)  # absent amid its import
+    if asyncio is None or running_loop is None or running_loop() is None:
         return None
     task = asyncio.current_task()
     if task is None:

@@ -57,3 +57,9 @@ def profile(
         return _wrappers.wrap(name, describe)
     describe("")  # checks the arguments now
     return lambda function: _wrappers.wrap(function, lambda default: describe(name or default))
+
+
+def _rebuild_scope(
+    name: str, cat: str, args: dict[str, Any] | None, flops: float, bytes: float
+) -> object:
+    return scope(name, cat, args=args, flops=flops, bytes=bytes)

@@ -41,9 +41,9 @@ class Recording:
         """Stop, unless another recording has taken this one's place."""
         self._stop("")
 
-    def _stop(self, exception: str) -> None:
+    def _stop(self, exception: str, *exit_code: int) -> None:
         if _record.recording_number() in (self._number, 0):
-            _stop(exception)
+            _stop(exception, *exit_code)
 
     def __enter__(self) -> Recording:
         return self
@@ -54,8 +54,11 @@ class Recording:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        normal = error is None or isinstance(error, (SystemExit, GeneratorExit))
-        self._stop("" if error is None or normal else describe_exception(error))
+        if isinstance(error, SystemExit):
+            code = error.code or 0
+            self._stop("", code & 0xFF if isinstance(code, int) else 1)
+        else:
+            self._stop("" if error is None or kind is GeneratorExit else describe_exception(error))
 
     def __repr__(self) -> str:
         return f"<stepscope.Recording of {self._path!r}>"
@@ -99,9 +102,10 @@ def stop() -> None:
     _stop("")
 
 
-def _stop(exception: str) -> None:
+def _stop(exception: str, *exit_code: int) -> None:
+    _children.note_daemon_workers()
     _places.note_versions()
-    _record.stop(exception)
+    _record.stop(exception, *exit_code)
     _children.mirror_environment()
 
 

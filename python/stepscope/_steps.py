@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ._record import begin_step, end_step, enter, leave, scope, step, withdraw_step
+from ._record import begin_step, end_step, scope, step, withdraw_step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,9 +16,6 @@ else:
     class Generic:
         def __class_getitem__(cls, item: object) -> type:
             return cls
-
-
-_DATA = scope("data", "data")
 
 
 def steps(iterable: Iterable[T], name: str = "step", start: int | None = None) -> Steps[T]:
@@ -46,6 +43,7 @@ class _Epoch(Generic[T]):
         self._step = 0
         self._source = source
         self._iterator: Iterator[T] | None = None
+        self.is_over = False
 
     def __iter__(self) -> _Epoch[T]:
         return self
@@ -55,14 +53,12 @@ class _Epoch(Generic[T]):
         end_step(self._step)
         self._step = begin_step(source.number, source.name)
         try:
-            token = enter(_DATA)
-            try:
+            with scope("data", "data"):
                 if self._iterator is None:
                     self._iterator = iter(source.iterable)  # a DataLoader starts its workers here
                 item = next(self._iterator)
-            finally:
-                leave(token)
-        except BaseException:
+        except BaseException as error:
+            self.is_over = isinstance(error, StopIteration)
             withdraw_step(self._step)
             self._step = 0
             raise
@@ -74,6 +70,7 @@ class _Epoch(Generic[T]):
         end_step(self._step)
         self._step = 0
         self._iterator = iter(())
+        self.is_over = True
 
     def __del__(self, end_step: Callable[[int], None] = end_step) -> None:
         end_step(self._step)
@@ -90,12 +87,14 @@ class Steps(Generic[T]):
         self._latest: Callable[[], _Epoch[T] | None] = lambda: None
 
     def __iter__(self) -> Iterator[T]:
-        return self._begun_by_next or self._new_epoch()
+        epoch, self._begun_by_next = self._begun_by_next, None
+        return self._new_epoch() if epoch is None or epoch.is_over else epoch
 
     def __next__(self) -> T:
-        if self._begun_by_next is None:
-            self._begun_by_next = self._new_epoch()
-        return next(self._begun_by_next)
+        epoch = self._latest()
+        if epoch is None:
+            epoch = self._begun_by_next = self._new_epoch()
+        return next(epoch)
 
     def _new_epoch(self) -> _Epoch[T]:
         from weakref import ref

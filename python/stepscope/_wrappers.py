@@ -9,7 +9,7 @@ import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from ._record import Scope, enter, leave
+from ._record import Scope, copy_for_call
 
 Function = Callable[..., Any]
 
@@ -18,12 +18,17 @@ def wrap(target: Any, describe: Callable[[str], Scope]) -> Any:
     """`describe` makes the scope, given the function's default name."""
     if isinstance(target, (staticmethod, classmethod)):
         return type(target)(wrap(target.__func__, describe))
+    if isinstance(target, types.MethodType):  # stays bound, so that a copy of its owner rebinds it
+        return types.MethodType(wrap(target.__func__, describe), target.__self__)
     if isinstance(target, type) or not callable(target):
         kind = "class" if isinstance(target, type) else type(target).__name__
         raise TypeError(f"profile takes a function or a name, not a {kind}")
 
     name = _default_name(target)
-    wrapper = _wrapper_maker(target)(target, describe(name))
+    make_wrapper = _wrapper_maker(target)
+    if make_wrapper is _wrap_call and not isinstance(target, types.FunctionType):
+        return _ProfiledObject(target, describe(name))
+    wrapper = make_wrapper(target, describe(name))
     # torch.compile keeps at most 8 compilations for each code object, so each needs its own.
     code = wrapper.__code__
     awaitable = getattr(target, "__code__", code).co_flags & inspect.CO_ITERABLE_COROUTINE
@@ -34,6 +39,36 @@ def wrap(target: Any, describe: Callable[[str], Scope]) -> Any:
         kept = {key: value for key, value in vars(target).items() if "torchdynamo" not in key}
         vars(wrapper).update(kept, __wrapped__=target)
     return wrapper
+
+
+class _ProfiledObject:
+    """For a callable that is no function, and has attributes and a way of binding of its own."""
+
+    def __init__(self, target: Function, scope: Scope) -> None:
+        functools.update_wrapper(self, target, updated=())
+        self._stepscope_target = target
+        self._stepscope_scope = scope
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with copy_for_call(self._stepscope_scope):
+            return self._stepscope_target(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        target: Any = self._stepscope_target
+        if instance is None or not hasattr(type(target), "__get__"):
+            return self
+        return _ProfiledObject(target.__get__(instance, owner), self._stepscope_scope)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("__", "_stepscope", "_torchdynamo")):
+            raise AttributeError(name)
+        return getattr(self._stepscope_target, name)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return _ProfiledObject, (self._stepscope_target, self._stepscope_scope)
 
 
 def _default_name(function: Function) -> str:
@@ -56,22 +91,16 @@ def _wrapper_maker(function: Function) -> Callable[[Function, Scope], Function]:
 
 def _wrap_call(function: Function, scope: Scope) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        token = enter(scope)
-        try:
+        with copy_for_call(scope):
             return function(*args, **kwargs)
-        finally:
-            leave(token)
 
     return wrapper
 
 
 def _wrap_coroutine(function: Function, scope: Scope) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        token = enter(scope)
-        try:
+        with copy_for_call(scope):
             return await function(*args, **kwargs)
-        finally:
-            leave(token)
 
     return wrapper
 
@@ -86,13 +115,11 @@ def _wrap_generator(function: Function, scope: Scope) -> Function:
         resume = inner.send
         passing: list[Any] = [None]
         while True:
-            token = enter(scope)
-            try:
-                passing.append(resume(passing.pop()))
-            except StopIteration as stop:
-                return stop.value
-            finally:
-                leave(token)
+            with copy_for_call(scope):
+                try:
+                    passing.append(resume(passing.pop()))
+                except StopIteration as stop:
+                    return stop.value
             try:
                 passing.append((yield passing.pop()))
                 resume = inner.send
@@ -115,13 +142,11 @@ def _wrap_async_generator(function: Function, scope: Scope) -> Function:
         finally:
             sys.set_asyncgen_hooks(*hooks)
         while True:
-            token = enter(scope)
-            try:
-                passing.append(await passing.pop())
-            except StopAsyncIteration:
-                return
-            finally:
-                leave(token)
+            with copy_for_call(scope):
+                try:
+                    passing.append(await passing.pop())
+                except StopAsyncIteration:
+                    return
             try:
                 passing.append(inner.asend((yield passing.pop())))
             except BaseException as thrown:

@@ -125,6 +125,8 @@ void Assembler::begin_step(Track& track, OpenStep step, unsigned flags) {
     step.gap = 0;
   } else if ((flags & StepFlags::kFromStart) != 0) {
     step.start = recording_start_;
+  } else if ((flags & StepFlags::kTakesOver) != 0) {
+    step.start = std::max(std::min(step.start, track.first_time), recording_start_);
   } else {
     step.start = track.last_content = advance(track, std::max(step.start, track.last_time + 1));
     const int64_t previous =

@@ -41,6 +41,7 @@ class Assembler {
     std::string name;
     bool has_steps = false;
     bool exited = false;
+    int64_t first_time = format::kHighest;
     int64_t last_time = 0;
     int64_t last_content = 0;  // the latest thing that belongs to a step
     int64_t last_step_end = format::kUnknown;

@@ -14,8 +14,9 @@ constexpr size_t kMaxTracksWithIdleTasks = 256;
 // Each lists a struct's plain fields once, for both directions.
 template <class Track, class Field>
 void track_fields(Track& track, Field field) {
-  field(track.thread, track.inherits, track.tid, track.has_steps, track.exited, track.last_time,
-        track.last_content, track.last_step_end, track.last_outer_end, track.excess_depth);
+  field(track.thread, track.inherits, track.tid, track.has_steps, track.exited, track.first_time,
+        track.last_time, track.last_content, track.last_step_end, track.last_outer_end,
+        track.excess_depth);
 }
 
 template <class Step, class Field>

@@ -272,9 +272,11 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
       lane.track = in.uint();
       lane.inherits = in.uint();
       track = &enter_track(lane);
+      track->first_time = std::min(track->first_time, time);
       return;
     case Entry::thread_name:
       assembler_.track(lane.thread).name = track->name = in.bytes();
+      track->first_time = std::min(track->first_time, time);
       return;
     case Entry::property: {
       const std::string key(in.bytes());
@@ -308,6 +310,8 @@ bool Drain::apply_end(std::string_view entry, int64_t time, const LaneState* sou
 // A begin was written before its end, so one more sweep finds it. What is unmatched even then
 // began before this recording, or was dropped.
 void Drain::resolve_foreign_ends() {
+  // An end moves its track's time on, so all that came before it there must be in.
+  if (!foreign_ends_.empty()) sweep(true);
   for (;;) {
     std::erase_if(foreign_ends_, [&](const ForeignEnd& end) {
       return apply_end(end.entry, end.time, nullptr) || end.retried;

@@ -49,6 +49,8 @@ struct StepFlags {
   static constexpr unsigned kChained = 2;      // starts where the previous step ended
   static constexpr unsigned kFromStart = 4;    // starts where the recording did
   static constexpr unsigned kFollowsLoss = 8;  // the step before it was dropped
+  // Else it starts where its name's last step ended, which is its time, or where its track began.
+  static constexpr unsigned kTakesOver = 16;
 };
 
 inline void write_site(format::ByteWriter& out, const format::Site& site) {

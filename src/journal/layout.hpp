@@ -57,7 +57,7 @@ inline constexpr size_t kMaxLanes = 8192;
 inline constexpr Area kHeaderArea{.offset = 0, .size = 2 * kPageSize};
 inline constexpr Area kLaneArea{.offset = kHeaderArea.end(), .size = kMaxLanes * sizeof(Lane)};
 inline constexpr Area kSiteArea{.offset = kLaneArea.end(), .size = 512 << 10};
-inline constexpr size_t kCheckpointSize = 1 << 20;
+inline constexpr size_t kCheckpointSize = 4 << 20;
 inline constexpr std::array<Area, 2> kCheckpointAreas{
     {{.offset = kSiteArea.end(), .size = kCheckpointSize},
      {.offset = kSiteArea.end() + kCheckpointSize, .size = kCheckpointSize}}};

@@ -153,7 +153,11 @@ void salvage(const fs::path& path) {
   bool saved = false;
   if (journal.readable() && access(journal.capture().parent_path().c_str(), W_OK) == 0) {
     const std::string tail = journal.tail();
-    saved = !tail.empty() && save_beside(journal.capture(), tail);
+    // A capture that was begun and is gone has been deleted or moved, and must not come back.
+    const auto first = format::decode_chunk_header(
+        std::string_view(tail).substr(std::min(sizeof(format::FileHeader), tail.size())));
+    saved = first && (first->sequence == 0 || access(journal.capture().c_str(), F_OK) == 0) &&
+            save_beside(journal.capture(), tail);
   }
   if (saved || journal.expired()) unlink(path.c_str());
 }

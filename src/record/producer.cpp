@@ -35,6 +35,7 @@ pthread_key_t exit_key() {
   static const pthread_key_t key = [] {
     pthread_key_t created{};
     pthread_key_create(&created, [](void* producer) {
+      Recorder::get().steps.forget_marks(static_cast<Producer*>(producer)->thread());
       delete static_cast<Producer*>(producer);
       this_thread = {};
     });
@@ -150,7 +151,9 @@ uint64_t Producer::begin_interval(Entry type, Family family, uint64_t key,
                                .args = fit_args(site.args),
                                .flops = site.flops,
                                .bytes = site.bytes});
-  return submit({.role = Role::begin, .family = family, .token = token}) ? token : 0;
+  // A span's end may come from another thread, and so overtake a begin that waits.
+  const Role role = family == Family::span ? Role::droppable : Role::begin;
+  return submit({.role = role, .family = family, .token = token}) ? token : 0;
 }
 
 uint64_t Producer::begin_scope(const format::Site& site) {

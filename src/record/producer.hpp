@@ -54,6 +54,7 @@ class Producer {
   void add_property(std::string_view key, std::string_view value);
 
   bool write_backlog() { return ring_->write_backlog(); }
+  [[nodiscard]] uint64_t thread() const { return thread_; }
   [[nodiscard]] uint64_t track() const { return track_.id; }
   [[nodiscard]] uint64_t ticks() const { return shared().clock.ticks(); }
   [[nodiscard]] Rings& shared() const { return ring_->shared(); }

@@ -19,6 +19,11 @@ Steps::Name& Steps::state_of(std::string_view name) {
   return names_.size() < kMaxNames ? names_[std::string(name)] : other_names_;
 }
 
+// For a step that never was, such as the one after the last mark.
+void Steps::give_back_number(const Open& step) {
+  if (step.state->next == format::wrapping_add(step.number, 1)) step.state->next = step.number;
+}
+
 Steps::OpenStep Steps::innermost(uint64_t track, std::string_view name) {
   const auto found = std::find_if(open_.rbegin(), open_.rend(), [&](const Open& step) {
     return journal::track_of(step.token) == track && (name.empty() || step.name == name);
@@ -62,8 +67,9 @@ void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant tim
     }
     state.recent.add({.start = step->start, .duration = duration});
     state.last_finished = step->number;
-  } else if (state.next == format::wrapping_add(step->number, 1)) {
-    state.next = step->number;
+    state.last_end = time;
+  } else {
+    give_back_number(*step);
   }
   producer.end_step(step->token, step->number, withdrawn, time.ticks, counters);
   open_.erase(step);
@@ -91,10 +97,13 @@ void Steps::mark(Producer& producer, std::string_view name, Number number) {
   const std::scoped_lock lock(mutex);
   auto step = innermost(producer.track(), name);
   if (step == open_.end()) {
-    const bool first = state_of(name).recent.count() == 0;
+    const Name& state = state_of(name);
+    const int64_t started = producer.shared().started;
+    const bool first = state.last_end.monotonic < started;
     const unsigned flags =
-        StepFlags::kMarked | StepFlags::kFromStart | (first ? 0 : StepFlags::kChained);
-    const Instant start{.ticks = time.ticks, .monotonic = producer.shared().started};
+        StepFlags::kMarked |
+        (first ? StepFlags::kFromStart : StepFlags::kChained | StepFlags::kTakesOver);
+    const Instant start = first ? Instant{time.ticks, started} : state.last_end;
     if (open(producer, name, number, flags, start) == 0) return;
     step = std::prev(open_.end());
   }
@@ -149,13 +158,19 @@ Steps::Summary Steps::summary() {
   return summary;
 }
 
+void Steps::forget_marks(uint64_t track) {
+  const std::scoped_lock lock(mutex);
+  std::erase_if(open_, [&](const Open& step) {
+    const bool left_over = step.marked && journal::track_of(step.token) == track;
+    if (left_over) give_back_number(step);
+    return left_over;
+  });
+}
+
 void Steps::forget_open_steps() {
   const std::scoped_lock lock(mutex);
   for (const Open& step : open_) {
-    // The step after the last mark never was, so its number is free.
-    if (step.marked && step.state->next == format::wrapping_add(step.number, 1)) {
-      step.state->next = step.number;
-    }
+    if (step.marked) give_back_number(step);
   }
   open_.clear();
   counters_.reset();

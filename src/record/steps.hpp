@@ -27,6 +27,9 @@ class Steps {
 
   Summary summary();
 
+  // When a thread ends.
+  void forget_marks(uint64_t track);
+
   // When a recording ends, and when the next one is of another run.
   void forget_open_steps();
   void forget_numbers();
@@ -34,9 +37,15 @@ class Steps {
   std::mutex mutex;  // held across a fork
 
  private:
+  struct Instant {
+    uint64_t ticks = 0;
+    int64_t monotonic = 0;
+  };
+
   struct Name {
     int64_t next = 0;
     int64_t last_finished = 0;
+    Instant last_end;
     RecentSteps recent;
   };
 
@@ -50,13 +59,10 @@ class Steps {
   };
   using OpenStep = std::vector<Open>::iterator;
 
-  struct Instant {
-    uint64_t ticks;
-    int64_t monotonic;
-  };
   static Instant now(const Producer& producer) { return {producer.ticks(), os::monotonic_ns()}; }
 
   Name& state_of(std::string_view name);
+  static void give_back_number(const Open& step);
   OpenStep innermost(uint64_t track, std::string_view name);
   int64_t next_number(std::string_view name, const Name& state);
   uint64_t open(Producer& producer, std::string_view name, Number number, unsigned flags,

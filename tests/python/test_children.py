@@ -158,3 +158,29 @@ def test_the_writer_steps_aside_for_a_fork(programs, path):
     """
     programs.run(source)
     assert ss.open(path).steps().num_rows == 20
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_daemon_worker_stopped_at_exit_has_finished_but_a_killed_one_has_not(
+    programs, path, method
+):
+    source = """
+def serve(ready):
+    load()
+    ready.set()
+    time.sleep(100)
+
+if __name__ == "__main__":
+    ss.start("run")
+    context = multiprocessing.get_context(os.environ["METHOD"])
+    for kill in (True, False):
+        ready = context.Event()
+        worker = context.Process(target=serve, args=(ready,), daemon=True)
+        worker.start()
+        ready.wait()
+        if kill:
+            worker.kill()
+            worker.join()
+"""
+    programs.run(CHILDREN + source, METHOD=method)
+    assert [state for _, state in processes(path)] == ["finished", "killed", "finished"]

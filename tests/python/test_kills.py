@@ -135,12 +135,17 @@ def test_a_moved_run_still_gets_its_tail(programs, path, tmp_path):
     assert endings(moved)[0]["step"] == 7
 
 
-def test_a_process_that_died_before_it_had_a_capture(programs, path):
-    programs.run(DIES_IN_BACKWARD, status=-9, DEATH=KILL)
-    (capture,) = path.iterdir()
-    capture.unlink()
-    with pytest.warns(ss.CaptureWarning):
-        assert rows(ss.open(path).steps(), "step") == list(range(8))
+def test_children_that_die_before_they_have_a_capture(programs, path):
+    source = f"""
+        ss.start("run")
+        for number in range(20):
+            if os.fork() == 0:
+                ss.event("last words", number=number)
+                {KILL}
+            os.wait()
+    """
+    programs.run(source)
+    assert ss.open(path).events().num_rows == 20
 
 
 def test_a_damaged_journal_costs_only_the_tail(programs, path, journals):

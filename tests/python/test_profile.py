@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import functools
 import inspect
 import pickle
@@ -204,3 +205,64 @@ def test_cancelling_a_task_closes_its_scopes(finish):
     with pytest.raises(asyncio.TimeoutError):
         asyncio.run(asyncio.wait_for(forever(), 0.01))
     assert rows(finish().scopes(), "duration_ns")[0] > 0
+
+
+class Layer:
+    def __init__(self):
+        self.weight = 1
+        self.block = ss.scope("block", args={"n": 1})
+        self.forward = ss.profile(self.forward)
+
+    def forward(self):
+        with self.block:
+            return self.weight
+
+
+def test_a_copy_of_a_profiled_object_is_its_own(finish):
+    layer = copy.deepcopy(Layer())
+    layer.weight = 2
+    assert layer.forward() == 2
+    assert rows(finish().scopes(), "args") == [None, '{"n":1}']
+
+
+@ss.profile("cached")
+@functools.lru_cache
+def cached(number):
+    return number
+
+
+def test_callable_objects_keep_their_attributes_and_their_binding(finish):
+    class Owner:
+        unbound = ss.profile("abs")(abs)
+        bound = ss.profile("bound")(functools.lru_cache(lambda self: self))
+
+    owner = Owner()
+    assert (cached(1), cached(1), owner.unbound(-2), owner.bound()) == (1, 1, 2, owner)
+    assert cached.cache_info().hits == 1
+    assert pickle.loads(pickle.dumps(cached)) is cached
+    assert paths(finish()) == ["cached", "cached", "abs", "bound"]
+
+
+def test_signal_handlers_exceptions_get_through_and_leave_nothing_open(programs, path):
+    source = """
+        import contextvars
+        class Alarm(Exception):
+            pass
+        def interrupt(*_):
+            raise Alarm
+        signal.signal(signal.SIGALRM, interrupt)
+        work = ss.profile("work")(lambda: None)
+        ss.start("run")
+        for _ in range(200):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0005)
+                for _ in range(1_000_000):
+                    work()
+                    ss.event("e", shape=[1, 2])
+                    contextvars.copy_context().run(ss.metric, "m", 1)
+                sys.exit("the exception was lost")
+            except Alarm:
+                pass
+    """
+    programs.run(source)
+    assert set(rows(ss.open(path).scopes(), "depth")) == {0}

@@ -68,6 +68,12 @@ def test_an_exception_that_leaves_the_with_block_is_the_ending(path):
     assert ss.open(path).info()["tags"] == {"lr": 0.1, "data": str(path)}
 
 
+def test_an_exit_inside_the_with_block_keeps_its_status(programs, path):
+    programs.run("with ss.start('run'): sys.exit(3)", status=3)
+    assert endings(path)[0]["exit_code"] == 3
+    assert programs.run("table = ss.open('run').steps()").stderr == ""
+
+
 def test_the_environments_path_wins_and_survives_chdir(programs):
     source = "os.chdir('/'); print(ss.start('/ignored').path); ss.mark_step()"
     result = programs.run(source, STEPSCOPE_RECORD="a dir/ünï")

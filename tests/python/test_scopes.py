@@ -52,6 +52,15 @@ def test_one_scope_object_can_be_entered_again_and_by_exit_stack(finish):
     assert paths(finish()) == ["again", "again/again", "again/again/again", "again"]
 
 
+def test_args_are_read_at_each_entry(finish):
+    args = {"n": 0}
+    scope = ss.scope("s", args=args)
+    for args["n"] in (1, 2):
+        with scope:
+            pass
+    assert rows(finish().scopes(), "args") == ['{"n":1}', '{"n":2}']
+
+
 def test_a_scope_that_outlives_its_parent_keeps_its_whole_time(finish):
     def holds_a_scope():
         with ss.scope("held"):

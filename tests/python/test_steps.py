@@ -42,10 +42,28 @@ def test_next_and_close(finish):
     assert (next(batches), next(batches)) == (0, 1)
     batches.close()
     ss.event("closed")
-    assert list(batches) == []
+    assert next(batches, None) is None
     run = finish()
     assert rows(run.steps(), "step") == [0, 1]
     assert rows(run.events(), "step") == [None]
+
+
+def test_epochs_go_on_after_next():
+    batches = ss.steps(range(3))
+    next(batches)
+    assert [list(batches) for _ in range(2)] == [[1, 2], [0, 1, 2]]
+
+
+def test_work_belongs_to_the_mark_that_follows_it(finish):
+    for _ in ss.steps(range(2), name="epoch"):
+        for name in ("train", "train", "eval", "eval"):
+            with ss.scope(name):
+                pass
+            ss.mark_step(name=name)
+    run = finish()
+    owners = [row for row in rows(run.scopes(), "name", "step_name") if row[0] != "data"]
+    assert owners == [(name, name) for name in ["train", "train", "eval", "eval"] * 2]
+    assert_tree_adds_up(run)
 
 
 def test_len_and_truth_follow_the_iterable():

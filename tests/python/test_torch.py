@@ -22,6 +22,8 @@ class Model(torch.nn.Module):
             span = ss.begin("span")
             x = helper(x) + sum(parts(x))
             span.end()
+            for one in ss.steps([1]):
+                x = ss.profile(lambda x: x)(x) * one
         return x
 
 @ss.profile

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from .. import _record
+from .. import _profile, _record, _steps
 
 _warned = False
 
@@ -42,8 +42,12 @@ def _no_span(*args: Any, **kwargs: Any) -> _NoSpan:
     return _NoSpan()
 
 
-def _nothing(*args: Any, **kwargs: Any) -> None:
-    return None
+def _unchanged(function: Any) -> Any:
+    return function
+
+
+def _no_profile(name: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return _unchanged if name is None or isinstance(name, str) else name
 
 
 def _not_enabled() -> bool:
@@ -55,6 +59,11 @@ def _lost_step(*args: Any, **kwargs: Any) -> Any:
     return contextlib.nullcontext()
 
 
+def _lost_steps(iterable: Any, *args: Any, **kwargs: Any) -> Any:
+    _warn_once()
+    return iterable
+
+
 def _lost(*args: Any, **kwargs: Any) -> None:
     _warn_once()
 
@@ -62,8 +71,9 @@ def _lost(*args: Any, **kwargs: Any) -> None:
 def register_stand_ins() -> None:
     stand_ins: dict[Callable[..., Any], Callable[..., Any]] = {
         _record.scope: _no_scope,
-        _record.enter: _nothing,
-        _record.leave: _nothing,
+        _record.copy_for_call: _no_scope,
+        _profile.profile: _no_profile,
+        _steps.steps: _lost_steps,
         _record.begin: _no_span,
         _record.enabled: _not_enabled,
         _record.step: _lost_step,

@@ -38,10 +38,11 @@ bool bind_cheaply(PyTypeObject* type, const char* name, Action action);
 
 template <Action Enter, Action Exit>
 PyTypeObject* add_context_manager(PyObject* module, const char* name, size_t size,
-                                  destructor dealloc) {
-  static std::array<PyMethodDef, 3> methods{{
+                                  destructor dealloc, PyMethodDef further = {}) {
+  static std::array<PyMethodDef, 4> methods{{
       {"__enter__", [](PyObject* self, PyObject*) { return Enter(self); }, METH_NOARGS, nullptr},
       {"__exit__", [](PyObject* self, PyObject*) { return Exit(self); }, METH_VARARGS, nullptr},
+      further,
   }};
   PyTypeObject* type = add_type(module, name, size, dealloc, methods.data());
   const bool bound = type != nullptr && bind_cheaply(type, "__enter__", Enter) &&

@@ -12,7 +12,7 @@ struct Scope {
   PyObject base;
   PyObject* name;
   PyObject* cat;
-  PyObject* args;  // a dict, or once it has been needed, its JSON
+  PyObject* args;
   double flops;
   double bytes;
   uint32_t site;
@@ -92,24 +92,14 @@ PyObject* make_scope(PyObject* /*module*/, PyObject* const* args, Py_ssize_t cou
 template <class Result>
 [[gnu::noinline]] bool describe(Scope& scope, Result (*use)(const stepscope_scope_info*) noexcept,
                                 Result& result) {
-  if (scope.args != nullptr && PyDict_Check(scope.args)) {
-    const Owned dict(Py_NewRef(scope.args));
-    PyObject* json = PyObject_CallOneArg(helpers.args_to_json, dict.get());
-    if (json == nullptr) return false;
-    Py_SETREF(scope.args, json);
-  }
+  const Owned json(scope.args != nullptr ? PyObject_CallOneArg(helpers.args_to_json, scope.args)
+                                         : nullptr);
+  if (scope.args != nullptr && !json) return false;
   const Text name(scope.name);
   const Text cat(scope.cat);
-  const Text args(scope.args);
+  const Text args(json.get());
   const stepscope_scope_info info{name, cat, args, scope.flops, scope.bytes};
   result = use(&info);
-  return true;
-}
-
-bool begin_scope(Scope& scope, uint32_t site, stepscope_token& token) {
-  note_place();
-  if (site == 0) return describe(scope, stepscope_scope_begin, token);
-  token = stepscope_site_begin(site);
   return true;
 }
 
@@ -117,8 +107,13 @@ PyObject* scope_enter(PyObject* self) {
   Scope& scope = as_scope(self);
   stepscope_token token = 0;
   if (recording()) {
+    if (!note_place()) return nullptr;
     const bool plain = scope.args == nullptr && scope.flops == 0 && scope.bytes == 0;
-    if (!begin_scope(scope, plain ? site_cache.find(scope.name, scope.cat) : 0, token)) {
+    const uint32_t site =
+        scope.site == 0 && plain ? site_cache.find(scope.name, scope.cat) : scope.site;
+    if (site != 0) {
+      token = stepscope_site_begin(site);
+    } else if (!describe(scope, stepscope_scope_begin, token)) {
       return nullptr;
     }
   }
@@ -131,21 +126,33 @@ PyObject* scope_exit(PyObject* self) {
   Py_RETURN_NONE;
 }
 
-PyObject* enter(PyObject* /*module*/, PyObject* self) {
-  if (!recording()) Py_RETURN_NONE;
+// For one call of a decorated function. Unlike a pair of calls, `with` cannot be interrupted
+// between beginning and being ready to end.
+PyObject* copy_for_call(PyObject* /*module*/, PyObject* self) {
   if (!Py_IS_TYPE(self, scope_type)) return PyErr_Format(PyExc_TypeError, "not a scope");
   Scope& scope = as_scope(self);
-  if (!scope.settled) [[unlikely]] {
+  if (!scope.settled && recording()) [[unlikely]] {
     if (!describe(scope, stepscope_site_register, scope.site)) return nullptr;
     scope.settled = true;
   }
-  stepscope_token token = 0;
-  return begin_scope(scope, scope.site, token) ? PyLong_FromUnsignedLongLong(token) : nullptr;
+  PyObject* made = new_scope(scope.name, scope.cat);
+  if (made == nullptr) return nullptr;
+  Scope& copy = as_scope(made);
+  copy.args = Py_XNewRef(scope.args);
+  copy.flops = scope.flops;
+  copy.bytes = scope.bytes;
+  copy.site = scope.site;
+  return made;
 }
 
-PyObject* leave(PyObject* /*module*/, PyObject* token) {
-  if (PyLong_CheckExact(token)) stepscope_scope_end(PyLong_AsUnsignedLongLongMask(token));
-  Py_RETURN_NONE;
+// cloudpickle takes a decorated function's scope along.
+PyObject* scope_reduce(PyObject* self, PyObject* /*unused*/) {
+  const Scope& scope = as_scope(self);
+  const Owned module(PyImport_ImportModule("stepscope._profile"));
+  PyObject* rebuild = module ? PyObject_GetAttrString(module.get(), "_rebuild_scope") : nullptr;
+  return Py_BuildValue("N(ONOdd)", rebuild, scope.name,
+                       scope.cat != nullptr ? Py_NewRef(scope.cat) : PyUnicode_FromString(""),
+                       scope.args != nullptr ? scope.args : Py_None, scope.flops, scope.bytes);
 }
 
 PyObject* begin_span(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
@@ -153,9 +160,8 @@ PyObject* begin_span(PyObject* /*module*/, PyObject* const* args, Py_ssize_t cou
   const Owned scope(parse_scope("begin", args, count, keywords));
   Owned span(scope ? PyType_GenericAlloc(span_type, 0) : nullptr);
   if (!span || !recording()) return span.release();
-  note_place();
-  const bool begun =
-      describe(as_scope(scope.get()), stepscope_span_begin, as_span(span.get()).token);
+  const bool begun = note_place() && describe(as_scope(scope.get()), stepscope_span_begin,
+                                              as_span(span.get()).token);
   return begun ? span.release() : nullptr;
 }
 
@@ -174,22 +180,22 @@ std::array<PyMethodDef, 2> span_methods{{
      "end($self, /)\n--\n\nEnd the span, from any thread. A second call does nothing."},
 }};
 
-std::array<PyMethodDef, 5> functions{{
+std::array<PyMethodDef, 4> functions{{
     {"scope", as_method(make_scope), METH_FASTCALL | METH_KEYWORDS,
      "scope(name, cat='', *, args=None, flops=0, bytes=0)\n--\n\n"
      "Time a `with` block. Scopes nest, per thread and per asyncio task."},
     {"begin", as_method(begin_span), METH_FASTCALL | METH_KEYWORDS,
      "begin(name, cat='', *, args=None, flops=0, bytes=0)\n--\n\n"
      "Begin a span, which may overlap others and end on any thread."},
-    {"enter", enter, METH_O, "enter(scope, /)\n--\n\n"},
-    {"leave", leave, METH_O, "leave(token, /)\n--\n\n"},
+    {"copy_for_call", copy_for_call, METH_O, "copy_for_call(scope, /)\n--\n\n"},
 }};
 
 }  // namespace
 
 bool add_scopes(PyObject* module) {
-  scope_type = add_context_manager<scope_enter, scope_exit>(module, "stepscope.Scope",
-                                                            sizeof(Scope), scope_dealloc);
+  scope_type = add_context_manager<scope_enter, scope_exit>(
+      module, "stepscope.Scope", sizeof(Scope), scope_dealloc,
+      {"__reduce__", scope_reduce, METH_NOARGS, nullptr});
   span_type = add_type(module, "stepscope.Span", sizeof(Span), span_dealloc, span_methods.data());
   return scope_type != nullptr && span_type != nullptr &&
          PyModule_AddFunctions(module, functions.data()) == 0;

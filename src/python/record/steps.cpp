@@ -1,4 +1,6 @@
 // step(), mark_step(), set_step(), and what steps() calls.
+#include <optional>
+
 #include "python/record/context_manager.hpp"
 #include "python/record/holds.hpp"
 
@@ -42,14 +44,16 @@ bool parse(const char* function, bool needs_number, PyObject* const* args, Py_ss
   return PyErr_Occurred() == nullptr;
 }
 
-void prepare_to_step() {
-  note_place();
+bool prepare_to_step() {
+  if (!note_place()) return false;
   lend_steps_to_new_tasks();
+  return true;
 }
 
-stepscope_token begin(const StepArguments& arguments) {
+// Nothing if an exception is set.
+std::optional<stepscope_token> begin(const StepArguments& arguments) {
   if (!recording()) return 0;
-  prepare_to_step();
+  if (!prepare_to_step()) return std::nullopt;
   return stepscope_step_begin(Text(arguments.name), arguments.number);
 }
 
@@ -63,7 +67,9 @@ PyObject* make_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
 }
 
 PyObject* step_enter(PyObject* self) {
-  as_step(self).holds.push(begin(as_step(self).arguments));
+  const auto token = begin(as_step(self).arguments);
+  if (!token) return nullptr;
+  as_step(self).holds.push(*token);
   Py_RETURN_NONE;
 }
 
@@ -83,7 +89,7 @@ PyObject* mark_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
   StepArguments arguments;
   if (!parse("mark_step", false, args, count, keywords, arguments)) return nullptr;
   if (recording()) {
-    prepare_to_step();
+    if (!prepare_to_step()) return nullptr;
     stepscope_mark_step(Text(arguments.name), arguments.number);
   }
   Py_RETURN_NONE;
@@ -93,7 +99,7 @@ PyObject* set_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count
                    PyObject* keywords) {
   StepArguments arguments;
   if (!parse("set_step", true, args, count, keywords, arguments)) return nullptr;
-  if (recording()) note_place();
+  if (recording() && !note_place()) return nullptr;
   stepscope_set_step(Text(arguments.name), arguments.number);
   Py_RETURN_NONE;
 }
@@ -101,7 +107,8 @@ PyObject* set_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count
 PyObject* begin_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
   StepArguments arguments;
   if (!parse("steps", false, args, count, nullptr, arguments)) return nullptr;
-  return PyLong_FromUnsignedLongLong(begin(arguments));
+  const auto token = begin(arguments);
+  return token ? PyLong_FromUnsignedLongLong(*token) : nullptr;
 }
 
 template <void (*End)(stepscope_token) noexcept>

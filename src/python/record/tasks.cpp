@@ -1,7 +1,6 @@
 #include "python/record/tasks.hpp"
 
 #include <unordered_map>
-#include <utility>
 
 namespace stepscope::python {
 
@@ -47,23 +46,15 @@ uint64_t to_track(PyObject* number) {
   return number != nullptr && PyLong_Check(number) ? PyLong_AsUnsignedLongLongMask(number) : 0;
 }
 
-// A helper may be interrupted by a signal handler's exception, which is the program's to see.
-Owned call_helper(PyObject* helper) {
-  Owned result(PyObject_CallNoArgs(helper));
-  if (!result) {
-    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0) PyErr_SetInterrupt();
-    PyErr_Clear();
-  }
-  return result;
-}
-
 }  // namespace
 
-void enter_place(const Place& place) {
-  const Place before = std::exchange(here.place, place);
-  if (before.thread != place.thread) call_helper(helpers.greet_thread);
+bool enter_place(const Place& place) {
+  const Place before = here.place;
+  if (before.thread != place.thread && !Owned(PyObject_CallNoArgs(helpers.greet_thread)))
+    return false;
   if (before != place) {
-    const Owned track = call_helper(helpers.current_task);
+    const Owned track(PyObject_CallNoArgs(helpers.current_task));
+    if (!track) return false;
     if (is_given(track.get())) {
       PyObject* lender = nullptr;
       PyContextVar_Get(lender_variable, nullptr, &lender);
@@ -76,7 +67,8 @@ void enter_place(const Place& place) {
       stepscope_host_follow_tasks(nullptr);
     }
   }
-  last_place = place;
+  last_place = here.place = place;
+  return true;
 }
 
 void lend_steps_to_new_tasks() {

@@ -13,15 +13,14 @@ struct Place {
 };
 extern Place last_place;
 
-void enter_place(const Place& place);
+bool enter_place(const Place& place);
 
-// Call before anything begins, while recording.
-inline void note_place() {
+// Call before anything begins, while recording. It may run Python code, and so a signal handler:
+// false means that one has raised.
+[[nodiscard]] inline bool note_place() {
   const PyThreadState* state = PyThreadState_Get();
   const Place place{state->id, state->context_ver};
-  if (place != last_place) [[unlikely]] {
-    enter_place(place);
-  }
+  return place == last_place || enter_place(place);
 }
 
 // Tasks that the running task creates from now on belong to its steps.

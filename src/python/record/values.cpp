@@ -76,7 +76,7 @@ PyObject* metric(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
     return nullptr;
   }
   if (on) {
-    note_place();
+    if (!note_place()) return nullptr;
     stepscope_metric(Text(name), number, Text(unit), reduce);
   }
   Py_RETURN_NONE;
@@ -91,7 +91,7 @@ PyObject* work(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, Py
   double number = 0;
   if (!check_str(unit, "unit") || !read_number(unit, amount, on, number)) return nullptr;
   if (on) {
-    note_place();
+    if (!note_place()) return nullptr;
     stepscope_work(number, Text(unit));
   }
   Py_RETURN_NONE;
@@ -106,7 +106,7 @@ PyObject* event(PyObject* /*module*/, PyObject* args, PyObject* keywords) {
     json.reset(PyObject_CallOneArg(helpers.args_to_json, keywords));
     if (!json) return nullptr;
   }
-  note_place();
+  if (!note_place()) return nullptr;
   stepscope_event(Text(name), Text(json.get()));
   Py_RETURN_NONE;
 }
