@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+export DENO_NO_UPDATE_CHECK := 1
 
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
 CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]')
@@ -27,16 +28,19 @@ test-python: build
 	$(BIN)/pytest --quiet --numprocesses 2
 
 lint: build
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
+	$(BIN)/deno fmt --check --quiet tests
+	$(BIN)/deno lint --quiet tests
 	$(BIN)/python tools/tidy.py build/dev
 
 format: .venv/dev.installed
-	$(BIN)/clang-format -i $(CXX_FILES)
+	@$(BIN)/clang-format -i $(CXX_FILES)
 	$(BIN)/ruff check --quiet --select I --fix
 	$(BIN)/ruff format --quiet
+	$(BIN)/deno fmt --quiet tests
 
 bench: build .venv/bench.installed
 	$(BIN)/python bench/run.py build/dev

@@ -14,6 +14,8 @@ from pathlib import Path
 import stepscope as ss
 from harness import Places, Result, side_by_side
 
+LAUNCHER = "import sys; from stepscope.cli import main; sys.exit(main())"  # what pip installs
+
 
 def plain_python(places: Places) -> str:
     """An interpreter with the package and nothing else: an editable install slows every start."""
@@ -55,12 +57,10 @@ def chrome_traces(places: Places, scopes: int) -> dict[str, Path]:
 
 def report(places: Places) -> Iterator[Result]:
     json_scopes, our_scopes = 500_000, 10_000_000
-    launcher = "import sys; from stepscope.cli import main; sys.exit(main())"  # what pip installs
     measures = {}
     for mode in ("long-run", "long-run-metrics"):
-        places.native(mode)
-        run = str(places.scratch / mode)
-        measures[mode] = seconds_to_run(plain_python(places), "-c", launcher, "report", run)
+        run = places.recorded(mode)
+        measures[mode] = seconds_to_run(plain_python(places), "-c", LAUNCHER, "report", run)
     for name, path in chrome_traces(places, json_scopes).items():
         measures[name] = functools.partial(seconds_to_load, path)
     seconds = side_by_side(measures, 11)

@@ -46,6 +46,12 @@ class Places:
         require_complete(self.scratch / mode)
         return results
 
+    def recorded(self, mode: str) -> str:
+        """The run of that mode, made once."""
+        if not (self.scratch / mode).exists():
+            self.native(mode)
+        return str(self.scratch / mode)
+
 
 class DroppedError(Exception):
     """A timing during which events were dropped is no result."""

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import command_rows
 import cpp_rows
+import export_rows
 import python_rows
 from harness import DroppedError, Places
 
@@ -23,6 +24,9 @@ BENCHMARKS = [
     cpp_rows.memory,
     command_rows.report,
     command_rows.import_time,
+    export_rows.chrome_export,
+    export_rows.export_memory,
+    export_rows.export_few_steps,
 ]
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from ._read import Table
+from ._read import Run, Selection, Table, TableStream
 
 _TYPES: dict[str, Any] = {
     "int64": pa.int64(),
@@ -30,3 +31,23 @@ def to_arrow(table: Table) -> pa.Table:
         names.append(name)
         arrays.append(array)
     return pa.Table.from_arrays(arrays, names=names)
+
+
+def stream(
+    reader: Run,
+    selection: Selection,
+    name: str,
+    warnings: list[str],
+    progress: Callable[[float], None],
+) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """A table in batches, so that it need not fit in memory."""
+    source = TableStream(reader, selection, name)
+    empty = source.empty()
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        warnings.extend(empty.warnings())
+        while (table := source.next_batch()) is not None:
+            yield from to_arrow(table).to_batches()
+            progress(source.progress())
+
+    return to_arrow(empty).schema, batches()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 
@@ -11,7 +12,7 @@ from ._selection import Numbers, select
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     import pyarrow as pa
@@ -71,6 +72,34 @@ class Run:
         """Scopes summed by step name, thread and path."""
         return self._table(self._reader.tree, steps, ranks)
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        steps: Numbers = None,
+        ranks: Numbers = None,
+        table: str | None = None,
+    ) -> None:
+        """Write the run in another tool's format, by default the one that the suffix names.
+
+        The formats are perfetto, chrome, speedscope, folded, parquet, csv, tensorboard and
+        prometheus. The output appears whole or not at all.
+        """
+        target = os.path.expanduser(os.fsdecode(path))
+        self._warn(self._export(target, format, steps, ranks, table, _quietly), stacklevel=3)
+
+    def sql(self, query: str, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """Query `steps`, `scopes`, `metrics`, `events` and `samples` with DuckDB.
+
+        Only the result has to fit in memory. Raises ValueError for bad SQL.
+        """
+        problems: list[str] = []
+        with self._query(query, steps, ranks, problems, _quietly) as result:
+            table = result.read_all()
+        self._warn(problems, stacklevel=3)
+        return table
+
     def __repr__(self) -> str:
         return f"<stepscope.Run {self._path!r}>"
 
@@ -80,11 +109,55 @@ class Run:
         from ._arrow import to_arrow
 
         table = read(select(steps, ranks))
-        for problem in self._reader.warnings() + table.warnings():
+        self._warn(self._reader.warnings() + table.warnings(), stacklevel=4)
+        return to_arrow(table)
+
+    def _warn(self, problems: list[str], stacklevel: int) -> None:
+        for problem in problems:
             if problem not in self._warned:
                 self._warned.add(problem)
-                warnings.warn(problem, CaptureWarning, stacklevel=3)
-        return to_arrow(table)
+                warnings.warn(problem, CaptureWarning, stacklevel=stacklevel)
+
+    def _select_some(self, steps: Numbers, ranks: Numbers) -> _read.Selection:
+        selection = select(steps, ranks)
+        if not self._reader.has_ranks(selection):
+            raise ValueError(f"{self._path} has no rank {ranks}")
+        if steps is not None and not self._reader.has_steps(selection):
+            raise ValueError(f"{self._path} has no step {steps}")
+        return selection
+
+    def _export(
+        self,
+        path: str,
+        format: str | None,
+        steps: Numbers,
+        ranks: Numbers,
+        table: str | None,
+        progress: Callable[[float], None],
+    ) -> list[str]:
+        """Returns the warnings."""
+        from ._export import Job, export
+
+        job = Job(self._reader, self._select_some(steps, ranks), path, table, progress)
+        export(job, format)
+        return self._reader.warnings() + job.warnings
+
+    @contextlib.contextmanager
+    def _query(
+        self,
+        sql: str,
+        steps: Numbers,
+        ranks: Numbers,
+        problems: list[str],
+        progress: Callable[[float], None],
+    ) -> Iterator[pa.RecordBatchReader]:
+        from ._sql import query
+
+        with query(
+            self._reader, self._select_some(steps, ranks), sql, problems, progress
+        ) as result:
+            yield result
+        problems += self._reader.warnings()
 
     def _describe(self, selection: _read.Selection) -> dict[str, Any]:
         described = self._reader.describe(selection)
@@ -103,9 +176,7 @@ class Run:
 
     def _report(self, ranks: Numbers = None, last_ns: int | None = None) -> dict[str, Any]:
         """What `stepscope report --json` prints."""
-        info = self._describe(select(ranks=ranks))
-        if not info["processes"]:
-            raise ValueError(f"{self._path} has no rank {ranks}")
+        info = self._describe(self._select_some(None, ranks))
         end_ns = max(process["ending"]["last_seen_ns"] for process in info["processes"])
         since_ns = None if last_ns is None else max(end_ns - last_ns, 0)
         summary = self._reader.summarize(select(ranks=ranks, since_ns=since_ns))
@@ -117,6 +188,10 @@ class Run:
             **summary,
             "warnings": self._reader.warnings() + summary["warnings"],
         }
+
+
+def _quietly(done: float) -> None:
+    pass
 
 
 def _from_json(text: str) -> object:

@@ -29,7 +29,8 @@ struct Totals {
 };
 
 Totals total_rank(const read::Rank& rank, const read::Selection& selection, bool tree_only) {
-  const RankView view(rank, selection);
+  const RankView view(rank, selection,
+                      tree_only ? RankView::Pages::release : RankView::Pages::keep);
   std::vector<Totals> by_worker(read::worker_count());
   read::parallel_for(view.parts().size() + 1, [&](size_t task, size_t worker) {
     Totals& totals = by_worker[worker];
@@ -81,7 +82,11 @@ void find_cause(SlowStep& step, const read::Run& run, std::string_view name,
                                   .steps = only(step.number),
                                   .step_name = read::valid_utf8(name),
                                   .starts = {step.start, step.start}};
-  int64_t largest_excess = format::kLowest;
+  // A cause explains a fair part of what the step took beyond the mean.
+  int64_t mean_step = 0;
+  for (const auto& [path, self] : means) mean_step += self;
+  if (step.duration <= mean_step) return;
+  int64_t largest_excess = (step.duration - mean_step) / 8;
   for_each_loop_row(total_run(run, selection, true).tree.rows(false), name,
                     [&](const TreeRow& row) {
                       const auto mean = means.find(row.path);
@@ -125,10 +130,17 @@ Summary summarize(const read::Run& run, const read::Selection& selection) {
   return summary;
 }
 
-read::Table tree_table(const read::Run& run, const read::Selection& selection) {
+Summary summarize_tree(const read::Run& run, const read::Selection& selection) {
   const Tree tree = total_run(run, selection, true).tree;
-  read::Table table = tree_table(tree.rows(!selection.picks_steps()));
-  if (tree.folded()) table.warnings.emplace_back(kFoldedWarning);
+  Summary summary{.tree = tree.rows(!selection.picks_steps())};
+  if (tree.folded()) summary.warnings.emplace_back(kFoldedWarning);
+  return summary;
+}
+
+read::Table tree_table(const read::Run& run, const read::Selection& selection) {
+  Summary summary = summarize_tree(run, selection);
+  read::Table table = tree_table(summary.tree);
+  table.warnings = std::move(summary.warnings);
   return table;
 }
 

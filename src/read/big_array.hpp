@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdlib>
 #include <memory>
 #include <new>
 #include <span>
@@ -21,25 +20,29 @@ class BigArray {
   explicit BigArray(size_t capacity) {
     constexpr size_t kHugePage = 2 << 20;
     const size_t size = capacity * sizeof(T);
-    const size_t alignment = size >= kHugePage ? kHugePage : alignof(std::max_align_t);
-    const size_t rounded = (size / alignment + 1) * alignment;
-    data_.reset(static_cast<T*>(std::aligned_alloc(alignment, rounded)));
-    if (!data_) throw std::bad_alloc();
-    if (size >= kHugePage) madvise(data_.get(), rounded, MADV_HUGEPAGE);
+    if (size < kHugePage) {
+      small_ = std::make_unique_for_overwrite<T[]>(capacity);
+      data_ = small_.get();
+      return;
+    }
+    large_ = os::Mapping((size / kHugePage + 1) * kHugePage, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS);
+    if (!large_) throw std::bad_alloc();
+    madvise(large_.data(), large_.size(), MADV_HUGEPAGE);
+    data_ = reinterpret_cast<T*>(large_.data());
   }
 
   void push_back(const T& value) { data()[size_++] = value; }
   void resize(size_t size) { size_ = size; }
 
-  [[nodiscard]] T* data() const { return data_.get(); }
+  [[nodiscard]] T* data() const { return data_; }
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] std::span<T> all() const { return {data(), size_}; }
 
  private:
-  struct Free {
-    void operator()(T* data) const { std::free(data); }
-  };
-  std::unique_ptr<T, Free> data_;
+  std::unique_ptr<T[]> small_;
+  os::Mapping large_;
+  T* data_ = nullptr;
   size_t size_ = 0;
 };
 

@@ -24,7 +24,11 @@ Capture::Capture(const fs::path& path) : path_(path) {
     load();
     if (recovered) alive_ = recovered->alive;
     if (recovered && !recovered->tail.empty() && !has_ended()) {
-      add_tail(CaptureBytes(std::string_view(recovered->tail)));
+      CaptureBytes tail{std::string_view(recovered->tail)};
+      const bool overtaken =
+          !chunks_.empty() && sequence_of(chunks_.back()) > sequence_of(tail.chunks.back());
+      if (!overtaken) add_tail(std::move(tail));
+      has_tail_ = true;
     }
   }
 

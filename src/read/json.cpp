@@ -150,7 +150,9 @@ class Parser {
 void append_json_string(std::string& out, std::string_view text) {
   out += '"';
   for (const char letter : valid_utf8(text)) {
-    if (const auto byte = static_cast<uint8_t>(letter); byte < 0x20 || letter == '<') {
+    // Perfetto shows escapes in names as they are written, so "<lambda>" gets none.
+    const bool leaves_a_script = out.back() == '<' && (letter == '/' || letter == '!');
+    if (const auto byte = static_cast<uint8_t>(letter); byte < 0x20 || leaves_a_script) {
       out.append("\\u00").append({"0123"[byte / 16], "0123456789abcdef"[byte % 16]});
       continue;
     }

@@ -31,6 +31,22 @@ std::set<fs::path> list_captures(const fs::path& directory) {
   return captures;
 }
 
+// At its own exit, a parent ends its daemon workers with a signal, and that is their normal end.
+void excuse_dismissed_workers(std::span<const std::unique_ptr<Process>> processes) {
+  std::set<std::pair<std::string_view, std::string_view>> dismissed;
+  for (const auto& parent : processes) {
+    for (const auto pid : parent->text("dismissed") | std::views::split(' ')) {
+      dismissed.emplace(parent->text("process"), std::string_view(pid.begin(), pid.end()));
+    }
+  }
+  for (const auto& process : processes) {
+    if (process->ending.state == State::killed &&
+        dismissed.contains({process->text("parent"), process->text("pid")})) {
+      process->ending.state = State::finished;
+    }
+  }
+}
+
 // A script that only reads a run also records into it, if STEPSCOPE_RECORD is still set.
 bool worth_showing(const Attempt& attempt) {
   return std::ranges::any_of(attempt.processes, [](const Process* process) {
@@ -56,6 +72,7 @@ Run::Run(const fs::path& path, std::string_view attempt) {
     return std::tie(process->start, process->capture.path());
   });
   for (int64_t index = 0; const auto& process : processes_) process->index = index++;
+  excuse_dismissed_workers(processes_);
   attempts_ = group_into_attempts(processes_);
   choose(attempt);
 }

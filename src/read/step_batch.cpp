@@ -1,16 +1,14 @@
 #include "read/step_batch.hpp"
 
+#include <numeric>
+
 namespace stepscope::read {
 
-StepBatches::StepBatches(const RankView& view, size_t size)
-    : view_(view), size_(size), order_(view.steps().size(), UINT32_MAX) {
-  for (const Step& step : view.steps()) {
-    if (step.selected) sorted_.push_back(&step);
-  }
-  if (view.tracks().size() > 1) std::ranges::stable_sort(sorted_, {}, &Step::start);
-  for (uint32_t index = 0; const Step* step : sorted_) {
-    order_[static_cast<size_t>(step - view.steps().data())] = index++;
-  }
+StepBatches::StepBatches(const RankView& view, size_t size) : view_(view), size_(size) {
+  if (view.tracks().size() <= 1) return;
+  order_.resize(view.steps().size());
+  std::iota(order_.begin(), order_.end(), 0);
+  std::ranges::stable_sort(order_, {}, [&](uint32_t index) { return view.steps()[index].start; });
 }
 
 // A metric after a step's end is still that step's, until another begins on its track.
@@ -23,25 +21,30 @@ int64_t StepBatches::owns_until(const Step& step) const {
 }
 
 bool StepBatches::next() {
-  first_ += batch_.size();
-  batch_ = std::span(sorted_).subspan(first_, std::min(size_, sorted_.size() - first_));
+  batch_.clear();
+  positions_.clear();
   times_ = {};
-  for (const Step* step : batch_) {
-    times_.include(step->start);
-    times_.include(owns_until(*step));
+  for (; next_ < view_.steps().size() && batch_.size() < size_; ++next_) {
+    const Step& step = view_.steps()[order_.empty() ? next_ : order_[next_]];
+    if (!step.selected) continue;
+    positions_.emplace_back(&step, batch_.size());
+    batch_.push_back(&step);
+    times_.include(step.start);
+    times_.include(owns_until(step));
   }
+  std::ranges::sort(positions_);
   return !batch_.empty();
 }
 
 double StepBatches::progress() const {
-  return static_cast<double>(first_ + batch_.size()) /
-         static_cast<double>(std::max<size_t>(sorted_.size(), 1));
+  return static_cast<double>(next_) /
+         static_cast<double>(std::max<size_t>(view_.steps().size(), 1));
 }
 
 std::optional<size_t> StepBatches::position(const Step* step) const {
-  if (step == nullptr) return std::nullopt;
-  const size_t offset = order_[static_cast<size_t>(step - view_.steps().data())] - first_;
-  return offset < batch_.size() ? std::optional(offset) : std::nullopt;
+  const auto found = std::ranges::lower_bound(positions_, std::pair(step, size_t{0}));
+  return found != positions_.end() && found->first == step ? std::optional(found->second)
+                                                           : std::nullopt;
 }
 
 }  // namespace stepscope::read

@@ -37,10 +37,10 @@ class StepBatches {
 
   const RankView& view_;
   size_t size_;
-  std::vector<const Step*> sorted_;
-  std::vector<uint32_t> order_;  // by a step's index in the view: its index in `sorted_`
-  size_t first_ = 0;
-  std::span<const Step* const> batch_;
+  std::vector<uint32_t> order_;  // indexes into the view's steps; empty if those are in order
+  size_t next_ = 0;
+  std::vector<const Step*> batch_;
+  std::vector<std::pair<const Step*, size_t>> positions_;  // sorted
   format::Range times_;
 };
 

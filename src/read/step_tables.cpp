@@ -10,7 +10,7 @@ using enum Column::Type;
 
 // Names made per step would otherwise fill a square.
 constexpr size_t kMostValueColumns = 1024;
-constexpr size_t kCellsAtOnce = 1 << 18;
+constexpr size_t kCellsAtOnce = 1 << 17;
 
 // The bounds keep a false counter from being undefined behaviour.
 int64_t to_integer(double value) {
@@ -106,7 +106,7 @@ class MetricRows : public RowSource {
     view_ = &view;
     whole_ = whole;
     next_part_ = view.wants(nullptr) ? 0 : view.parts().size();
-    batches_.emplace(view, kCellsAtOnce / 32);
+    batches_.emplace(view, kCellsAtOnce / 64);
   }
 
   bool append_next(Table& table) override {

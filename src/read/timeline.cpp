@@ -5,18 +5,22 @@
 namespace stepscope::read {
 
 void append_timeline(std::span<const Step> steps, BigArray<Segment>& segments) {
-  std::vector<const Step*> open;
+  std::vector<const Step*> open;  // the one that ends first is last
   const auto close_until = [&](int64_t time) {
     while (!open.empty() && open.back()->end <= time) {
       const int64_t end = open.back()->end;
       while (!open.empty() && open.back()->end <= end) open.pop_back();
-      if (!open.empty() && end < time) segments.push_back({end, open.back()});
+      if (!open.empty()) segments.push_back({end, open.back()});
     }
   };
   for (const Step& step : steps) {
     close_until(step.start);
-    open.push_back(&step);
-    segments.push_back({step.start, &step});
+    if (open.empty() || step.end <= open.back()->end) {
+      open.push_back(&step);
+      segments.push_back({step.start, &step});
+    } else {
+      open.insert(std::ranges::upper_bound(open, step.end, std::greater(), &Step::end), &step);
+    }
   }
   close_until(format::kHighest);
 }

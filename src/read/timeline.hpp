@@ -38,7 +38,8 @@ struct Segment {
 };
 using Timeline = std::span<const Segment>;
 
-// Adds at most two segments a step. They are one track's, sorted by start, outer ones first.
+// Adds at most two segments a step. They are one track's, sorted by start, outer ones first. The
+// innermost is the one that ends first, which also holds where marks make steps overlap.
 void append_timeline(std::span<const Step> steps, BigArray<Segment>& segments);
 
 // The step of whichever track has one open, if just one has.

@@ -7,16 +7,16 @@ import os
 import signal
 import sys
 
-from .. import CaptureError, __version__
-from . import _cmake_dir, _report
-from ._terminal import printable
+from .. import __version__
+from .._text import printable
+from . import _cmake_dir, _export, _query, _report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any, NoReturn
 
-_COMMANDS = {"report": _report, "cmake-dir": _cmake_dir}
+_COMMANDS = {"report": _report, "export": _export, "query": _query, "cmake-dir": _cmake_dir}
 _BAD_INPUT = 2
 
 
@@ -53,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (CaptureError, ValueError) as error:
-        print(f"stepscope: {printable(str(error))}", file=sys.stderr)
+    except (OSError, ValueError, ImportError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        print(f"stepscope: {printable(reason)}", file=sys.stderr)
         return _BAD_INPUT
     return status

@@ -62,6 +62,8 @@ def _process(process: Json, with_attempt: bool, terminal: Terminal) -> Iterator[
     place = _place(ending)
     if ending["step"] is None and ending["last_finished_step"] is not None:
         after = f" after {_step(ending['last_finished_step_name'], ending['last_finished_step'])}"
+        if ending["state"] == "exception":  # on its way out, it ended whatever was open
+            after = " in or" + after
         place = after + ("," + place if place else "")
     yield from terminal.paragraph(f"{who}: {_state(ending)}{place}")
 

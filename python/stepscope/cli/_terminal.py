@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import unicodedata
 
+from .._text import printable
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -15,12 +17,6 @@ _ASCII_BARS = "_.-:=+*#"
 _DEFAULT_WIDTH = 80
 _WIDEST = 120
 _NARROWEST = 60
-
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _cells(text: str) -> int:
@@ -94,6 +90,22 @@ class Terminal:
             for figure, width in zip(figures, widths[1:], strict=True):
                 line += self._safe(figure).rjust(width + 2)
             lines.append(line.rstrip())
+        return lines
+
+    def grid(
+        self, rows: Sequence[Sequence[str]], to_right: list[bool], widths: list[int]
+    ) -> list[str]:
+        """Cuts nothing. It widens `widths` as needed, so that further rows can line up."""
+        safe = [[self._safe(cell) for cell in row] for row in rows]
+        for row in safe:
+            widths[:] = map(max, widths, map(_cells, row))
+        lines = []
+        for row in safe:
+            cells = []
+            for cell, right, width in zip(row, to_right, widths, strict=True):
+                padding = " " * (width - _cells(cell))
+                cells.append(padding + cell if right else cell + padding)
+            lines.append("  ".join(cells).rstrip())
         return lines
 
     def sparkline(self, values: Sequence[int]) -> str:

@@ -56,6 +56,15 @@ nb::list stream_to(const read::Run& run, const read::Selection& selection,
   return python::to_list(warnings);
 }
 
+template <auto Summarize>
+nb::dict summary_by(const read::Run& run, const read::Selection& selection) {
+  const analyze::Summary summary = [&] {
+    const nb::gil_scoped_release release;
+    return Summarize(run, selection);
+  }();
+  return python::describe_summary(summary);
+}
+
 bool has_steps(const read::Run& run, const read::Selection& selection) {
   return std::ranges::any_of(run.ranks(selection), [&](const read::Rank& rank) {
     return !read::RankView::parts_for(rank, selection).empty();
@@ -83,7 +92,8 @@ void translate(const std::exception_ptr& thrown, void* error_type) {
 
 }  // namespace
 
-NB_MODULE(_read, module) {  // NOLINT: the macro's own code
+NB_MODULE(_read, module) {       // NOLINT: the macro's own code
+  nb::set_leak_warnings(false);  // pyarrow may hold a table until after the interpreter ends
   const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
   nb::register_exception_translator(
       translate,
@@ -100,7 +110,12 @@ NB_MODULE(_read, module) {  // NOLINT: the macro's own code
                                        {since_ns.value_or(format::kLowest), format::kHighest}};
           },
           nb::arg("ranks") = nb::none(), nb::arg("steps") = nb::none(),
-          nb::arg("step_name") = nb::none(), nb::arg("since_ns") = nb::none());
+          nb::arg("step_name") = nb::none(), nb::arg("since_ns") = nb::none())
+      .def_prop_ro("picks_steps", &read::Selection::picks_steps)
+      .def("of_rank", [](read::Selection selection, int64_t rank) {
+        selection.ranks = read::NumberSet({{rank, rank}});
+        return selection;
+      });
 
   nb::class_<read::Table>(module, "Table")
       .def("columns", describe_columns)
@@ -128,13 +143,11 @@ NB_MODULE(_read, module) {  // NOLINT: the macro's own code
            })
       .def("describe", python::describe_run)
       .def("warnings", [](const read::Run& run) { return python::to_list(run.warnings()); })
-      .def("summarize",
+      .def("summarize", summary_by<analyze::summarize>)
+      .def("summarize_tree", summary_by<analyze::summarize_tree>)
+      .def("has_ranks",
            [](const read::Run& run, const read::Selection& selection) {
-             const analyze::Summary summary = [&] {
-               const nb::gil_scoped_release release;
-               return analyze::summarize(run, selection);
-             }();
-             return python::describe_summary(summary);
+             return !run.ranks(selection).empty();
            })
       .def("has_steps", has_steps, unlocked)
       .def("write_chrome", stream_to<exporting::write_chrome>)

@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, cast
+
+from .. import _read
+from .._output import whole_file
+
+Progress = Callable[[float], None]
+
+
+@dataclass
+class Job:
+    reader: _read.Run
+    selection: _read.Selection
+    path: str
+    table: str | None
+    progress: Progress
+    warnings: list[str] = field(default_factory=list)
+
+    @functools.cached_property
+    def processes(self) -> list[dict[str, Any]]:
+        return list(self.reader.describe(self.selection)["processes"])
+
+    def each_rank(self) -> Iterator[tuple[int, Progress]]:
+        ranks = sorted({process["rank"] for process in self.processes})
+        for index, rank in enumerate(ranks):
+            yield rank, self.part_of_progress(index, len(ranks))
+
+    def part_of_progress(self, index: int, parts: int) -> Progress:
+        return lambda done: self.progress((index + done) / parts)
+
+    @contextlib.contextmanager
+    def file(self) -> Iterator[BinaryIO]:
+        """The output, compressed if its name ends in .gz."""
+        with whole_file(self.path) as file:
+            if not self.path.lower().endswith(".gz"):
+                yield file
+                return
+            import gzip
+
+            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as compressed:
+                yield cast(BinaryIO, compressed)
