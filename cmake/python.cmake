@@ -5,8 +5,9 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/python/record/*.cpp)
 Python_add_library(_record MODULE WITH_SOABI ${sources})
 target_link_libraries(_record PRIVATE stepscope stepscope_internal)
-target_compile_options(_record PRIVATE -fno-plt)
-set_target_properties(_record PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+target_compile_options(_record PRIVATE $<$<PLATFORM_ID:Linux>:-fno-plt>)
+set_target_properties(_record PROPERTIES
+  INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${CMAKE_INSTALL_LIBDIR}")
 
 file(GLOB sources CONFIGURE_DEPENDS src/python/read/*.cpp)
 nanobind_add_module(_read NB_SUPPRESS_WARNINGS NOSTRIP ${sources})

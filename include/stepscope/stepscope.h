@@ -1,7 +1,8 @@
 /* The C interface of stepscope's recorder, also for Fortran. C++ has stepscope.hpp.
  *
  * Any thread may call any function, though not from a signal handler. While nothing is recording,
- * they do nothing. Texts are copied, and need not outlive the call.
+ * they do nothing but make NVTX ranges for a tool that is attached. Texts are copied, and need not
+ * outlive the call.
  */
 #ifndef STEPSCOPE_STEPSCOPE_H
 #define STEPSCOPE_STEPSCOPE_H
@@ -59,7 +60,8 @@ STEPSCOPE_API void stepscope_stop(void) STEPSCOPE_NOEXCEPT;
 /* Waits until all that was recorded is in the capture. Returns 0 if that failed. */
 STEPSCOPE_API int stepscope_flush(void) STEPSCOPE_NOEXCEPT;
 STEPSCOPE_API int stepscope_enabled(void) STEPSCOPE_NOEXCEPT;
-/* A word that is nonzero while recording, for callers that cannot afford a call to ask. */
+/* A word that is zero only while steps and scopes would do nothing, for callers that cannot afford
+ * a call to ask. */
 STEPSCOPE_API const uint32_t* stepscope_enabled_flag(void) STEPSCOPE_NOEXCEPT;
 /* Copies the current run's path as snprintf would, and returns its length; 0 while off. */
 STEPSCOPE_API size_t stepscope_run_path(char* buffer, size_t size) STEPSCOPE_NOEXCEPT;
@@ -93,6 +95,22 @@ STEPSCOPE_API stepscope_token stepscope_span_begin(const stepscope_scope_info* i
 STEPSCOPE_API void stepscope_span_end(stepscope_token span) STEPSCOPE_NOEXCEPT;
 /* It will never end: it is stored as never closed. */
 STEPSCOPE_API void stepscope_span_abandon(stepscope_token span) STEPSCOPE_NOEXCEPT;
+
+/* What to measure beside the host's time. */
+enum {
+  STEPSCOPE_MEASURE_DEVICE = 1, /* the time that a CUDA stream takes from the begin to the end */
+  STEPSCOPE_MEASURE_MEMORY = 2, /* the change and the peak of resident memory */
+  STEPSCOPE_MEASURE_PEAK_MEMORY = 4 /* the same, made exact by resetting the kernel's mark */
+};
+
+/* End them like any other. `stream` is a cudaStream_t or CUstream that lasts until then, and NULL
+ * is the legacy default stream. */
+STEPSCOPE_API stepscope_token stepscope_measured_scope_begin(const stepscope_scope_info* info,
+                                                             unsigned measures,
+                                                             void* stream) STEPSCOPE_NOEXCEPT;
+STEPSCOPE_API stepscope_token stepscope_measured_span_begin(const stepscope_scope_info* info,
+                                                            unsigned measures,
+                                                            void* stream) STEPSCOPE_NOEXCEPT;
 
 STEPSCOPE_API void stepscope_metric(stepscope_text name, double value, stepscope_text unit,
                                     int reduce) STEPSCOPE_NOEXCEPT;

@@ -22,6 +22,7 @@
 #define STEPSCOPE_DETAIL_BUILD disabled
 #define STEPSCOPE_DETAIL_CALL(call) decltype(call)()
 #define STEPSCOPE_SCOPE(...) static_cast<void>(sizeof(::stepscope::Scope(__VA_ARGS__)))
+#define STEPSCOPE_DEVICE_SCOPE(...) static_cast<void>(sizeof(::stepscope::DeviceScope(__VA_ARGS__)))
 #define STEPSCOPE_STEP(...) static_cast<void>(sizeof(decltype(::stepscope::Step(__VA_ARGS__))))
 
 #else
@@ -35,6 +36,8 @@
 // Each lasts to the end of the block, and takes the arguments of the class of that name.
 #define STEPSCOPE_SCOPE(...) \
   STEPSCOPE_DETAIL_SCOPE(STEPSCOPE_DETAIL_NAME(stepscope_site_), __VA_ARGS__)
+#define STEPSCOPE_DEVICE_SCOPE(...) \
+  const ::stepscope::DeviceScope STEPSCOPE_DETAIL_NAME(stepscope_device_)(__VA_ARGS__)
 #define STEPSCOPE_STEP(...) \
   const auto STEPSCOPE_DETAIL_NAME(stepscope_step_) = ::stepscope::Step(__VA_ARGS__)
 
@@ -75,11 +78,30 @@ inline const bool flag_is_bound = (flag.store(stepscope_enabled_flag()), true);
 
 enum class Reduce : uint8_t { last = STEPSCOPE_REDUCE_LAST, sum = STEPSCOPE_REDUCE_SUM };
 
+enum class Memory : uint8_t {
+  off = 0,
+  on = STEPSCOPE_MEASURE_MEMORY,
+  peak = STEPSCOPE_MEASURE_PEAK_MEMORY  // resets the kernel's high-water mark, to be exact
+};
+
+// A cudaStream_t or CUstream. Null means what it means to the file that says it.
+struct Stream {
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+  static constexpr uintptr_t kPerThread = 2;
+  [[gnu::abi_tag("per_thread")]] Stream(void* stream)  // NOLINT(google-explicit-constructor)
+      : handle(stream != nullptr ? stream : reinterpret_cast<void*>(kPerThread)) {}
+#else
+  Stream(void* stream) : handle(stream) {}  // NOLINT(google-explicit-constructor)
+#endif
+  void* handle;
+};
+
 struct ScopeOptions {
   std::string_view cat = {};
   Args args = {};
   double flops = 0;
   double bytes = 0;
+  Memory memory = Memory::off;
 };
 
 inline namespace STEPSCOPE_DETAIL_BUILD {
@@ -94,10 +116,17 @@ inline bool maybe_on() noexcept {
 }
 
 inline stepscope_token begin([[maybe_unused]] bool span, std::string_view name,
-                             const ScopeOptions& options) {
+                             const ScopeOptions& options, const Stream* stream = nullptr) {
   const std::string args = detail::to_json(options.args);
   const stepscope_scope_info info{detail::text(name), detail::text(options.cat), detail::text(args),
                                   options.flops, options.bytes};
+  const unsigned measures = static_cast<unsigned>(options.memory) |
+                            (stream != nullptr ? unsigned{STEPSCOPE_MEASURE_DEVICE} : 0);
+  if (measures != 0) {
+    return STEPSCOPE_DETAIL_CALL(
+        (span ? stepscope_measured_span_begin : stepscope_measured_scope_begin)(
+            &info, measures, stream != nullptr ? stream->handle : nullptr));
+  }
   return STEPSCOPE_DETAIL_CALL((span ? stepscope_span_begin : stepscope_scope_begin)(&info));
 }
 
@@ -168,6 +197,21 @@ class Scope {
   stepscope_token token_ = 0;
 };
 
+// A scope that also measures how long `stream` takes from its start to its end, without waiting.
+class DeviceScope {
+ public:
+  DeviceScope(std::string_view name, Stream stream, const ScopeOptions& options = {})
+      : token_(internal::maybe_on() ? internal::begin(false, name, options, &stream) : 0) {}
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() {
+    if (token_ != 0) STEPSCOPE_DETAIL_CALL(stepscope_scope_end(token_));
+  }
+
+ private:
+  stepscope_token token_;
+};
+
 // An interval that may overlap others and end on another thread. Destroying it ends it.
 class [[nodiscard]] Span {
  public:
@@ -193,6 +237,11 @@ class [[nodiscard]] Span {
 
 inline Span begin(std::string_view name, const ScopeOptions& options = {}) {
   return Span(internal::maybe_on() ? internal::begin(true, name, options) : 0);
+}
+
+inline Span begin_on_device(std::string_view name, Stream stream,
+                            const ScopeOptions& options = {}) {
+  return Span(internal::maybe_on() ? internal::begin(true, name, options, &stream) : 0);
 }
 
 class Step {

@@ -1,8 +1,10 @@
 #include "analyze/summary.hpp"
 
 #include <mutex>
+#include <ranges>
 
 #include "analyze/tree_builder.hpp"
+#include "read/out_of_memory.hpp"
 #include "read/parallel.hpp"
 #include "read/text.hpp"
 
@@ -20,18 +22,42 @@ struct Totals {
   Tree tree;
   Values values;
   StepStatsByName steps;
+  std::vector<OutOfMemory> out_of_memory;
 
   void merge(Totals other) {
     tree.merge(other.tree);
     values.merge(other.values);
     for (auto& [name, stats] : other.steps) steps[name].merge(std::move(stats));
+    std::ranges::move(other.out_of_memory, std::back_inserter(out_of_memory));
   }
 };
+
+// A search for the largest batch fails many times on purpose.
+std::vector<OutOfMemory> last_failures(const RankView& view, std::vector<size_t> parts) {
+  constexpr size_t kMost = 8;
+  std::vector<OutOfMemory> failures;
+  std::ranges::sort(parts);
+  for (; !parts.empty() && failures.size() < kMost; parts.pop_back()) {
+    std::vector<read::EventRow> events;
+    read::read_rows(view, parts.back(), events);
+    for (const read::EventRow& event : events | std::views::reverse) {
+      if (event.name != read::kOutOfMemory || failures.size() == kMost) continue;
+      failures.push_back(
+          {event.process, event.time, std::nullopt, read::args_with_open_scopes(view, event)});
+      if (const read::Step* step = event.step) {
+        failures.back().step = {std::string(view.step_names()[step->name]), step->number};
+      }
+    }
+  }
+  return failures;
+}
 
 Totals total_rank(const read::Rank& rank, const read::Selection& selection, bool tree_only) {
   const RankView view(rank, selection,
                       tree_only ? RankView::Pages::release : RankView::Pages::keep);
   std::vector<Totals> by_worker(read::worker_count());
+  std::vector<size_t> parts_with_failures;
+  std::mutex mutex;
   read::parallel_for(view.parts().size() + 1, [&](size_t task, size_t worker) {
     Totals& totals = by_worker[worker];
     if (task == 0) {
@@ -41,10 +67,16 @@ Totals total_rank(const read::Rank& rank, const read::Selection& selection, bool
     }
     view.with_part(task - 1, [&](RankView::OpenPart& part) {
       add_scopes(totals.tree, view, part);
-      if (!tree_only) totals.values.add(view, part, selection.picks_steps());
+      if (tree_only) return;
+      totals.values.add(view, part, selection.picks_steps());
+      if (std::ranges::count(part.chunk.strings, read::kOutOfMemory) > 0) {
+        const std::scoped_lock lock(mutex);
+        parts_with_failures.push_back(task - 1);
+      }
     });
   });
   Totals totals;
+  totals.out_of_memory = last_failures(view, std::move(parts_with_failures));
   for (Totals& part : by_worker) totals.merge(std::move(part));
   share_steps(totals.tree);
   return totals;
@@ -103,7 +135,9 @@ void find_cause(SlowStep& step, const read::Run& run, std::string_view name,
 Summary summarize(const read::Run& run, const read::Selection& selection) {
   Totals totals = total_run(run, selection, false);
   Summary summary{.tree = totals.tree.rows(!selection.picks_steps()),
-                  .values = std::move(totals.values)};
+                  .values = std::move(totals.values),
+                  .out_of_memory = std::move(totals.out_of_memory)};
+  std::ranges::sort(summary.out_of_memory, {}, &OutOfMemory::time);
   for (auto& [name, stats] : totals.steps) summary.steps.push_back({name, std::move(stats)});
   std::ranges::stable_sort(summary.steps, std::greater(),
                            [](const Summary::Steps& steps) { return steps.stats.total; });

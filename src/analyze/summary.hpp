@@ -6,6 +6,13 @@
 
 namespace stepscope::analyze {
 
+struct OutOfMemory {
+  const read::Process* process;
+  int64_t time;
+  std::optional<read::StepKey> step;
+  std::string args;  // a JSON object
+};
+
 // All that a report says. It refers to the run, which must outlive it.
 struct Summary {
   struct Steps {
@@ -17,6 +24,7 @@ struct Summary {
   std::vector<Steps> steps;  // the name with the most time first
   std::vector<TreeRow> tree;
   Values values;
+  std::vector<OutOfMemory> out_of_memory;  // the last few of each rank, in order of time
   std::vector<std::string> warnings;
 };
 

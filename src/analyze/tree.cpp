@@ -27,6 +27,13 @@ std::string_view TreeRow::kind_name() const {
   return kNames.at(static_cast<size_t>(kind));
 }
 
+std::string_view TreeRow::timing() const {
+  if (calls > 0 && measures.synced_calls == calls) return "synced";
+  const bool host_work = cat == "data" || cat == "idle" || cat == "checkpoint" || cat == "compile";
+  const bool queues = measures.device_calls > 0 || (beside_async_device && !host_work);
+  return kind == Kind::scope && queues ? "dispatch" : "host";
+}
+
 uint32_t Tree::root(const Root& key) {
   const auto [entry, added] = roots_.try_emplace(key, nodes_.size());
   if (added) nodes_.push_back({.index = entry->second});
@@ -68,6 +75,8 @@ void Tree::merge(const Tree& other) {
     node.flops += theirs.flops;
     node.bytes += theirs.bytes;
     node.makes_steps = node.makes_steps || theirs.makes_steps;
+    node.beside_async_device = node.beside_async_device || theirs.beside_async_device;
+    if (theirs.measures) node.own_measures().merge(*theirs.measures);
     node.durations.merge(theirs.durations);
   }
   folded_ = folded_ || other.folded_;
@@ -106,6 +115,8 @@ void Tree::add_rows(const Root& key, uint32_t root, const Children& children,
       if (row.calls > 0) row.percentiles = node.durations.percentiles();
       row.flops = node.flops;
       row.bytes = node.bytes;
+      if (node.measures) row.measures = *node.measures;
+      row.beside_async_device = nodes_[root].beside_async_device;
       levels.push_back({.node = index, .path = row.path, .row = rows.size() - 1});
       continue;
     }
@@ -170,14 +181,23 @@ read::Table tree_table(const std::vector<TreeRow>& rows) {
                                 {"name", text},
                                 {"cat", text},
                                 {"depth", integer},
-                                {"kind", text}}};
+                                {"kind", text},
+                                {"timing", text},
+                                {"device_ns", integer},
+                                {"device_calls", integer},
+                                {"memory_delta", integer},
+                                {"memory_peak", integer},
+                                {"memory_peak_exact", boolean},
+                                {"memory_source", text}}};
   for (const TreeRow& row : rows) {
     table.add(0, row.step_name, row.thread, row.path, row.calls, row.total, row.self,
               row.percentile(&Percentiles::min), row.percentile(&Percentiles::p50),
               row.percentile(&Percentiles::p95), row.percentile(&Percentiles::p99),
               row.percentile(&Percentiles::max), row.flops, row.bytes, row.gflops_per_second(),
               row.gbytes_per_second(), row.flops_per_byte(), row.name, row.cat, row.depth,
-              row.kind_name());
+              row.kind_name(), row.timing(), row.device_ns(), row.measures.device_calls,
+              row.memory(&MemoryStats::delta), row.memory(&MemoryStats::peak),
+              row.memory(&MemoryStats::exact), row.memory(&MemoryStats::source));
   }
   return table;
 }

@@ -2,11 +2,13 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
 
 #include "analyze/distribution.hpp"
+#include "analyze/measure_stats.hpp"
 #include "format/row_set.hpp"
 #include "read/table.hpp"
 
@@ -29,8 +31,21 @@ struct TreeRow {
   std::optional<Percentiles> percentiles;
   double flops = 0;
   double bytes = 0;
+  MeasureStats measures;
+  bool beside_async_device = false;
 
   [[nodiscard]] std::string_view kind_name() const;
+
+  // What its host time means: "host", "dispatch" or "synced".
+  [[nodiscard]] std::string_view timing() const;
+  [[nodiscard]] std::optional<int64_t> device_ns() const {
+    return read::only_if(measures.device_calls > 0, measures.device_ns);
+  }
+  template <class T>
+  [[nodiscard]] std::optional<T> memory(T MemoryStats::* which) const {
+    return read::only_if(measures.memory().calls > 0, measures.memory().*which);
+  }
+
   [[nodiscard]] std::optional<int64_t> percentile(int64_t Percentiles::* which) const {
     return percentiles ? std::optional(*percentiles.*which) : std::nullopt;
   }
@@ -42,8 +57,11 @@ struct TreeRow {
 
  private:
   [[nodiscard]] std::optional<double> per_ns(double amount) const {
-    return amount > 0 && total > 0 ? std::optional(amount / static_cast<double>(total))
-                                   : std::nullopt;
+    // Work over the time that it took to queue would be no rate.
+    const bool on_device = calls > 0 && measures.device_calls == calls;
+    const int64_t time = on_device ? measures.device_ns : timing() == "dispatch" ? 0 : total;
+    return amount > 0 && time > 0 ? std::optional(amount / static_cast<double>(time))
+                                  : std::nullopt;
   }
 };
 
@@ -64,11 +82,17 @@ class Tree {
     double flops = 0;
     double bytes = 0;
     Distribution durations;
+    std::unique_ptr<MeasureStats> measures;  // null for most
     uint32_t index = 0;
     uint32_t parent = kNone;
     uint32_t name = 0;
     uint32_t cat = 0;
     bool makes_steps = false;
+    bool beside_async_device = false;  // of a root
+
+    MeasureStats& own_measures() {
+      return *(measures ? measures : measures = std::make_unique<MeasureStats>());
+    }
   };
   static constexpr uint32_t kNone = UINT32_MAX;
 

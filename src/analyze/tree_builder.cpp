@@ -36,9 +36,10 @@ class ScopeAdder {
       : tree_(tree),
         view_(view),
         part_(part),
-        any_amounts_(std::ranges::any_of(part.chunk.sites, [](const format::Site& site) {
-          return site.flops != 0 || site.bytes != 0;
-        })) {}
+        any_extras_(part.has_measures() ||
+                    std::ranges::any_of(part.chunk.sites, [](const format::Site& site) {
+                      return site.flops != 0 || site.bytes != 0;
+                    })) {}
 
   void select(uint32_t track) {
     track_ = track;
@@ -67,15 +68,15 @@ class ScopeAdder {
       time = std::min(time, frame.counts_until);
       add_nested_steps(stack, time);
     }
-    add(*frame.node, frame.site, time - frame.start, exit != format::Exit::never_closed);
+    add(*frame.node, frame, time - frame.start, exit != format::Exit::never_closed);
   }
 
   void add_span(const format::Span& span) {
     if (span.detached) return;  // counted up to where it left its parent
     select(span.track);
     look_up(span.scope.start);
-    Tree::Node* const node = child(&tree_[tree_.root(key(true))], span.scope.site);
-    add(*node, span.scope.site, span.duration, !span.unclosed);
+    Tree::Node* const node = child(root_node(true), span.scope.site);
+    add(*node, span.scope, span.duration, !span.unclosed);
   }
 
  private:
@@ -137,12 +138,18 @@ class ScopeAdder {
                     part_.process, part_.chunk.tracks[track_].name, cursor_->own(), async);
   }
 
+  Tree::Node* root_node(bool async) {
+    Tree::Node& node = tree_[tree_.root(key(async))];
+    if (!part_.process.text(format::kAsyncDeviceProperty).empty()) node.beside_async_device = true;
+    return &node;
+  }
+
   Tree::Node* root() { return now_.root != nullptr ? now_.root : find_root(); }
 
   [[gnu::noinline]] Tree::Node* find_root() {
     Tree::Node*& root = roots_[(uint64_t{track_} << 32) | now_.step_name];
     const bool task = part_.chunk.tracks[track_].kind != format::TrackKind::thread;
-    if (root == nullptr) root = &tree_[tree_.root(key(task && !cursor_->own()))];
+    if (root == nullptr) root = root_node(task && !cursor_->own());
     return now_.root = root;
   }
 
@@ -159,14 +166,17 @@ class ScopeAdder {
     known = {parent, site, &tree_[tree_.child(parent->index, named.name, named.cat)]};
   }
 
-  void add(Tree::Node& node, uint32_t site, int64_t duration, bool closed) const {
+  void add(Tree::Node& node, const format::OpenScope& scope, int64_t duration, bool closed) const {
     node.total = format::wrapping_add(node.total, duration);
     if (!closed) return;
     node.durations.add(duration);
-    if (any_amounts_) {
-      node.flops += part_.chunk.sites[site].flops;
-      node.bytes += part_.chunk.sites[site].bytes;
-    }
+    if (any_extras_) add_extras(node, scope);
+  }
+
+  [[gnu::noinline]] void add_extras(Tree::Node& node, const format::OpenScope& scope) const {
+    node.flops += part_.chunk.sites[scope.site].flops;
+    node.bytes += part_.chunk.sites[scope.site].bytes;
+    if (const auto measured = part_.measured(scope.id)) node.own_measures().add(*measured);
   }
 
   [[gnu::noinline]] void add_nested_steps(std::span<Frame> stack, int64_t end) {
@@ -189,7 +199,7 @@ class ScopeAdder {
   Tree& tree_;
   const RankView& view_;
   RankView::OpenPart& part_;
-  bool any_amounts_;
+  bool any_extras_;
   read::StepCursor* cursor_ = nullptr;
   uint32_t track_ = 0;
   Period now_;

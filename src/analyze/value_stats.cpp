@@ -30,10 +30,10 @@ void Values::add_metric(const format::Series& series, const ValueStats& stats) {
   const std::vector<format::Series>& series = part.chunk.series;
   std::vector<ValueStats> stats(series.size());
   std::map<std::pair<uint32_t, uint32_t>, double> work_here;
-  part.chunk.for_each_value([&](const format::Value& value) {
+  part.for_each_value([&](const format::Value& value) {
     const bool is_work = series[value.series].kind == format::SeriesKind::work;
     if (picks_steps || is_work) {
-      const read::Step* step = part.cursor(value.track).latest(value.time);
+      const read::Step* step = part.step_of(value);
       if (!view.wants(step)) return;
       if (is_work && step != nullptr && step->finished) {
         work_here[{step->name, value.series}] += value.value;

@@ -1,4 +1,5 @@
 // Chrome's trace event JSON.
+#include <algorithm>
 #include <utility>
 
 #include "export/trace.hpp"
@@ -23,7 +24,7 @@ class ChromeSink : public TraceSink {
   }
 
   void add_process(uint32_t process, std::string_view name) override {
-    process_ = R"(,"pid":)" + std::to_string(process) + R"(,"tid":)";
+    process_ = process;
     name_something("process_name", 0, name);
   }
 
@@ -39,8 +40,7 @@ class ChromeSink : public TraceSink {
   void begin(const Slice& /*slice*/, Label& /*label*/) override {}
 
   void end(const Slice& slice, Label& label, int64_t time, bool closed) override {
-    open_event(R"({"ph":"X")", slice.lane, slice.start);
-    append_microseconds(R"(,"dur":)", time - slice.start);
+    open_event(R"({"ph":"X")", slice.lane, slice.start, time - slice.start);
     close_event(slice, label, closed);
   }
 
@@ -58,18 +58,42 @@ class ChromeSink : public TraceSink {
   }
 
  private:
-  void append_microseconds(std::string_view key, int64_t ns) {
-    out_.append(key).append(ns < 0 ? "-" : "");
-    const uint64_t size = ns < 0 ? 0 - static_cast<uint64_t>(ns) : static_cast<uint64_t>(ns);
-    append_number(out_, size / 1000);
-    const auto digit = [&](uint64_t place) { return static_cast<char>('0' + size / place % 10); };
-    out_.append({'.', digit(100), digit(10), digit(1)});
-  }
+  // Appending each piece to a string would cost more than making it.
+  struct Line {
+    std::array<char, 192> letters;  // NOLINT: filled before it is read
+    char* end = letters.data();
 
-  void open_event(std::string_view phase, uint32_t lane, int64_t time) {
-    out_.append(std::exchange(separator_, ",\n")).append(phase).append(process_);
-    append_number(out_, lane);
-    append_microseconds(R"(,"ts":)", format::wrapping_sub(time, base_));
+    void text(std::string_view piece) { end = std::ranges::copy(piece, end).out; }
+    void number(std::integral auto value) { end = std::to_chars(end, end + 20, value).ptr; }
+
+    void microseconds(std::string_view key, int64_t ns) {
+      text(key);
+      if (ns < 0) text("-");
+      const uint64_t size = ns < 0 ? 0 - static_cast<uint64_t>(ns) : static_cast<uint64_t>(ns);
+      number(size / 1000);
+      *end++ = '.';
+      for (const unsigned place : {100U, 10U, 1U})
+        *end++ = static_cast<char>('0' + size % 1000 / place % 10);
+    }
+
+    void append_to(std::string& out) const {
+      out.append(letters.data(), static_cast<size_t>(end - letters.data()));
+    }
+  };
+
+  [[gnu::always_inline]] void open_event(std::string_view phase, uint32_t lane, int64_t time,
+                                         std::optional<int64_t> duration = std::nullopt) {
+    Line line;
+    if (!std::exchange(first_, false)) line.text(",");
+    line.text("\n");
+    line.text(phase);
+    line.text(R"(,"pid":)");
+    line.number(process_);
+    line.text(R"(,"tid":)");
+    line.number(lane);
+    line.microseconds(R"(,"ts":)", format::wrapping_sub(time, base_));
+    if (duration) line.microseconds(R"(,"dur":)", *duration);
+    line.append_to(out_);
   }
 
   void close_event(const Slice& slice, Label& label, bool closed) {
@@ -79,11 +103,18 @@ class ChromeSink : public TraceSink {
       read::append_json_members(label.encoded += R"(,"args":{)", label.args);
     }
     out_ += label.encoded;
-    std::string_view comma = label.args.empty() ? "" : ",";
-    if (slice.step)
-      append_number(out_.append(std::exchange(comma, ",")).append(R"("step":)"), *slice.step);
-    if (!closed) out_.append(comma).append(R"("never_closed":true)");
-    out_ += "}}";
+    Line line;
+    if (slice.step) {
+      if (!label.args.empty()) line.text(",");
+      line.text(R"("step":)");
+      line.number(*slice.step);
+    }
+    if (!closed) {
+      if (slice.step || !label.args.empty()) line.text(",");
+      line.text(R"("never_closed":true)");
+    }
+    line.text("}}");
+    line.append_to(out_);
     output_.pass_on_if_full();
   }
 
@@ -97,8 +128,8 @@ class ChromeSink : public TraceSink {
   Output& output_;
   std::string& out_;
   int64_t base_;
-  std::string_view separator_ = "\n";
-  std::string process_;
+  bool first_ = true;
+  uint32_t process_ = 0;
   std::vector<std::string> counters_;
 };
 

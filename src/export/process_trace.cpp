@@ -101,6 +101,7 @@ void ProcessTrace::close_all_but(const std::set<uint64_t>& ids) {
     for (; !open.scopes.empty() && !ids.contains(open.scopes.back().id); open.scopes.pop_back()) {
       Label label = label_of(open.scopes.back().site);
       sink_.end(open.scopes.back().slice, label, open.last_time, false);
+      end_on_device(open.scopes.back(), label);
     }
     for (const Begun& scope : open.scopes) carried_.insert(scope.id);
   }
@@ -130,11 +131,28 @@ void ProcessTrace::enter(std::span<Frame> stack) {
   open_here_->scopes.push_back({frame.id, frame.slice, part_->chunk.sites[frame.site]});
   open_here_->last_time = frame.start;
   sink_.begin(frame.slice, label(frame.site));
+  if (const auto measured = part_->measured(frame.id); measured && measured->device) {
+    begin_on_device(open_here_->scopes.back(), *measured->device, label(frame.site));
+  }
+}
+
+void ProcessTrace::begin_on_device(Begun& begun, const format::DeviceInterval& interval,
+                                   Label& named) {
+  begun.stream = &lanes_.of_stream(interval, part_->chunk.tracks[track_]);
+  begun.on_device = {begun.stream->lane, begun.stream->in_order(interval.start), begun.slice.step};
+  begun.device_end = interval.start + interval.duration;
+  sink_.begin(begun.on_device, named);
+}
+
+void ProcessTrace::end_on_device(const Begun& begun, Label& named) {
+  if (begun.stream != nullptr)
+    sink_.end(begun.on_device, named, begun.stream->in_order(begun.device_end), true);
 }
 
 void ProcessTrace::leave(std::span<Frame> stack, int64_t time, format::Exit exit) {
   const Frame& frame = stack.back();
   if (frame.slice.lane == 0 || open_here_->scopes.empty()) return;
+  end_on_device(open_here_->scopes.back(), label(frame.site));
   open_here_->scopes.pop_back();
   open_here_->last_time = time;
   sink_.end(frame.slice, label(frame.site), time, exit == format::Exit::closed);
@@ -146,11 +164,16 @@ void ProcessTrace::add_spans() {
     const Step* step = part_->cursor(span.track).open_at(start);
     if (!view_.wants(step)) return;
     Label& named = label(span.scope.site);
-    const std::string lane = std::string(part_->chunk.tracks[span.track].name) + " spans";
-    const Slice slice{lanes_.side_by_side(lane, start, start + span.duration), start,
-                      step_arg(step, named)};
-    sink_.begin(slice, named);
-    sink_.end(slice, named, start + span.duration, !span.unclosed);
+    const auto add = [&](std::string place, int64_t from, int64_t duration) {
+      const Slice slice{lanes_.side_by_side(place += " spans", from, from + duration), from,
+                        step_arg(step, named)};
+      sink_.begin(slice, named);
+      sink_.end(slice, named, from + duration, !span.unclosed);
+    };
+    add(std::string(part_->chunk.tracks[span.track].name), start, span.duration);
+    if (const auto measured = part_->measured(span.scope.id); measured && measured->device) {
+      add(Lanes::name_of(*measured->device), measured->device->start, measured->device->duration);
+    }
   });
 }
 
@@ -177,8 +200,8 @@ ProcessTrace::Counter* ProcessTrace::counter_of(const format::Series& series) {
 
 void ProcessTrace::add_values() {
   std::vector<Counter*> counters(part_->chunk.series.size());
-  part_->chunk.for_each_value([&](const format::Value& value) {
-    const Step* step = part_->cursor(value.track).latest(value.time);
+  part_->for_each_value([&](const format::Value& value) {
+    const Step* step = part_->step_of(value);
     if (!view_.wants(step)) return;
     const format::Series& series = part_->chunk.series[value.series];
     Counter*& counter = counters[value.series];

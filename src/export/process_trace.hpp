@@ -40,6 +40,9 @@ class ProcessTrace {
     uint64_t id;
     Slice slice;
     format::Site site;
+    Lanes::StreamLane* stream = nullptr;  // if it has a slice on a device too
+    Slice on_device;
+    int64_t device_end = 0;
   };
   struct OpenTrack {
     std::vector<Begun> scopes;
@@ -52,6 +55,8 @@ class ProcessTrace {
   };
 
   Label& label(uint32_t site);
+  void begin_on_device(Begun& begun, const format::DeviceInterval& interval, Label& named);
+  void end_on_device(const Begun& begun, Label& named);
   void close_all_but(const std::set<uint64_t>& ids);
   void add_spans();
   void add_events();

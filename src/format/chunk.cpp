@@ -75,6 +75,47 @@ std::vector<Event> Chunk::events() const {
   return events;
 }
 
+std::vector<std::pair<uint64_t, Ticket>> Chunk::tickets() const {
+  std::vector<std::pair<uint64_t, Ticket>> tickets;
+  uint64_t id = 0;
+  uint64_t number = 0;
+  for_each_row(RecordType::tickets, [&](ByteReader& in) {
+    id += static_cast<uint64_t>(in.sint());
+    number += static_cast<uint64_t>(in.sint());
+    tickets.emplace_back(id, Ticket{.number = number, .flags = static_cast<unsigned>(in.uint())});
+  });
+  return tickets;
+}
+
+std::vector<DeviceInterval> Chunk::device_intervals() const {
+  std::vector<DeviceInterval> intervals;
+  DeviceInterval last{.start = base};
+  for_each_row(RecordType::device_intervals, [&](ByteReader& in) {
+    last = {.ticket = last.ticket + static_cast<uint64_t>(in.sint()),
+            .device = in.index(UINT32_MAX),
+            .stream = in.uint(),
+            .start = checked_time(wrapping_add(last.start, in.sint())),
+            .duration = read_duration(in),
+            .uncertainty = read_duration(in)};
+    intervals.push_back(last);
+  });
+  return intervals;
+}
+
+std::vector<MemoryUse> Chunk::memory() const {
+  std::vector<MemoryUse> uses;
+  uint64_t ticket = 0;
+  for_each_row(RecordType::memory, [&](ByteReader& in) {
+    ticket += static_cast<uint64_t>(in.sint());
+    uses.push_back({.ticket = ticket,
+                    .source = read_string(in),
+                    .delta = in.sint(),
+                    .peak = read_duration(in),
+                    .exact = (in.uint() & 1) != 0});
+  });
+  return uses;
+}
+
 std::vector<Span> Chunk::spans(RecordType type) const {
   std::vector<Span> spans;
   for_each_row(type, [&](ByteReader& in) {

@@ -24,6 +24,9 @@ class Chunk {
   [[nodiscard]] Properties properties() const;
   [[nodiscard]] std::optional<Ending> ending() const;
   [[nodiscard]] std::vector<Event> events() const;
+  [[nodiscard]] std::vector<std::pair<uint64_t, Ticket>> tickets() const;  // with their scopes' ids
+  [[nodiscard]] std::vector<DeviceInterval> device_intervals() const;
+  [[nodiscard]] std::vector<MemoryUse> memory() const;
 
   // `type` is spans or open_spans.
   [[nodiscard]] std::vector<Span> spans(RecordType type) const;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "format/chunk.hpp"
 
@@ -9,6 +10,11 @@ namespace stepscope::format {
 namespace {
 
 uint64_t flags(bool first, bool second) { return (first ? 1U : 0U) | (second ? 2U : 0U); }
+
+void put_change(ByteWriter& out, int64_t& last, uint64_t value) {
+  const auto next = static_cast<int64_t>(value);
+  out.sint(wrapping_sub(next, std::exchange(last, next)));
+}
 
 ValueForm shortest_form(double value) {
   constexpr double kShortInteger = 1LL << 48;
@@ -41,12 +47,13 @@ void ChunkBuilder::reset(int64_t base, uint64_t first_scope_id) {
   strings_.clear();
   sites_.clear();
   series_.clear();
+  has_metrics_ = false;
   tracks_.clear();
   for (Rows& table : rows_) {
     table.bytes.clear();
     table.count = 0;
     table.last_time = base;
-    table.last_number = 0;
+    table.last_number = table.last_id = 0;
   }
   edges_.reset(base);
   value_track_ = 0;
@@ -72,6 +79,7 @@ uint32_t ChunkBuilder::series(const Series& series) {
   scratch_.uint(string(series.name));
   scratch_.uint(string(series.unit));
   scratch_.uint(static_cast<uint64_t>(series.kind));
+  has_metrics_ = has_metrics_ || !series.is_counter();
   return series_.add(scratch_.view());
 }
 
@@ -172,6 +180,39 @@ void ChunkBuilder::add_event(const Event& event) {
   cover(event.time);
 }
 
+void ChunkBuilder::add_ticket(uint64_t scope_id, const Ticket& ticket) {
+  ByteWriter& out = new_row(RecordType::tickets);
+  put_change(out, rows(RecordType::tickets).last_id, scope_id);
+  put_change(out, rows(RecordType::tickets).last_number, ticket.number);
+  out.uint(ticket.flags);
+}
+
+ByteWriter& ChunkBuilder::new_measure(RecordType type, uint64_t ticket, int64_t begun) {
+  header_.flags |= ChunkHeader::kHasMeasures;
+  cover(begun);
+  ByteWriter& out = new_row(type);
+  put_change(out, rows(type).last_number, ticket);
+  return out;
+}
+
+void ChunkBuilder::add_device_interval(const DeviceInterval& interval, int64_t begun) {
+  ByteWriter& out = new_measure(RecordType::device_intervals, interval.ticket, begun);
+  out.uint(interval.device);
+  out.uint(interval.stream);
+  put_change(out, rows(RecordType::device_intervals).last_time,
+             static_cast<uint64_t>(interval.start));
+  out.uint(static_cast<uint64_t>(interval.duration));
+  out.uint(static_cast<uint64_t>(interval.uncertainty));
+}
+
+void ChunkBuilder::add_memory(const MemoryUse& use, int64_t begun) {
+  ByteWriter& out = new_measure(RecordType::memory, use.ticket, begun);
+  out.uint(string(use.source));
+  out.sint(use.delta);
+  out.uint(static_cast<uint64_t>(use.peak));
+  out.uint(flags(use.exact, false));
+}
+
 void ChunkBuilder::set_properties(const Properties& properties) {
   header_.flags |= ChunkHeader::kHasProperties;
   for (const auto& [key, value] : properties) {
@@ -183,12 +224,21 @@ void ChunkBuilder::set_properties(const Properties& properties) {
 
 void ChunkBuilder::set_ending(const Ending& ending) { write_ending(ending_, ending); }
 
+bool ChunkBuilder::has_any(std::initializer_list<RecordType> types) const {
+  return std::ranges::any_of(
+      types, [&](RecordType type) { return rows_[static_cast<size_t>(type)].count > 0; });
+}
+
+bool ChunkBuilder::has_rows() const {
+  using enum RecordType;
+  return edges_.count() > 0 || has_any({steps, spans, values, events, device_intervals, memory});
+}
+
+// Counters say nothing of the program, as the sampler reads them in any process.
 bool ChunkBuilder::has_data() const {
   using enum RecordType;
-  return edges_.count() > 0 ||
-         std::ranges::any_of(std::array{steps, spans, values, events}, [&](RecordType type) {
-           return rows_[static_cast<size_t>(type)].count > 0;
-         });
+  return edges_.count() > 0 || has_metrics_ ||
+         has_any({steps, open_steps, spans, open_spans, events});
 }
 
 void ChunkBuilder::put_record(RecordType type, std::string_view head, std::string_view body) {
@@ -243,7 +293,7 @@ std::string_view ChunkBuilder::finish(uint64_t sequence, const Status& status) {
     put_record(RecordType::edges, scratch_.view(), bits);
   }
 
-  if (has_data() || rows(RecordType::open_steps).count + rows(RecordType::open_spans).count > 0) {
+  if (has_data()) {
     header_.flags |= ChunkHeader::kHasData;
   }
   header_.sequence = sequence;

@@ -32,6 +32,10 @@ class ChunkBuilder {
   void add_open_span(const Span& span);
   void add_value(const Value& value);
   void add_event(const Event& event);
+  void add_ticket(uint64_t scope_id, const Ticket& ticket);
+  // `begun` is no later than the start of the ticket's scope.
+  void add_device_interval(const DeviceInterval& interval, int64_t begun);
+  void add_memory(const MemoryUse& use, int64_t begun);
   void set_properties(const Properties& properties);
   void set_ending(const Ending& ending);
 
@@ -40,7 +44,7 @@ class ChunkBuilder {
   // Widens the time range, as the caller must for an open scope that ends in this chunk.
   void cover(int64_t time) { header_.times.include(time); }
 
-  [[nodiscard]] bool has_data() const;
+  [[nodiscard]] bool has_rows() const;
 
   // The whole chunk, valid until the next call.
   std::string_view finish(uint64_t sequence, const Status& status);
@@ -51,6 +55,7 @@ class ChunkBuilder {
     uint64_t count = 0;
     int64_t last_time = 0;
     int64_t last_number = 0;
+    int64_t last_id = 0;
   };
   struct TrackRow {
     Track track;
@@ -59,10 +64,13 @@ class ChunkBuilder {
 
   Rows& rows(RecordType type) { return rows_[static_cast<size_t>(type)]; }
   ByteWriter& new_row(RecordType type);
+  ByteWriter& new_measure(RecordType type, uint64_t ticket, int64_t begun);
   void put_step(RecordType type, const Step& step);
   void put_span(RecordType type, const Span& span);
   void put_record(RecordType type, std::string_view head, std::string_view body = {});
   void put_rows(RecordType type, uint64_t count, std::string_view body);
+  [[nodiscard]] bool has_data() const;
+  [[nodiscard]] bool has_any(std::initializer_list<RecordType> types) const;
 
   int64_t base_ = 0;
   uint64_t first_scope_id_ = 0;
@@ -70,6 +78,7 @@ class ChunkBuilder {
   RowSet strings_;
   RowSet sites_;
   RowSet series_;
+  bool has_metrics_ = false;
   std::vector<TrackRow> tracks_;
   std::array<Rows, kRecordTypes> rows_;
   EdgeWriter edges_;

@@ -51,6 +51,7 @@ static_assert(sizeof(FileHeader) == 32);
 struct ChunkHeader {
   static constexpr uint8_t kHasProperties = 1;
   static constexpr uint8_t kHasData = 2;
+  static constexpr uint8_t kHasMeasures = 4;
 
   std::array<char, 4> marker{};
   uint8_t codec = 0;

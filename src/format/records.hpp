@@ -26,8 +26,11 @@ enum class RecordType : uint8_t {
   series,
   values,
   events,
+  tickets,
+  device_intervals,
+  memory,
 };
-inline constexpr size_t kRecordTypes = static_cast<size_t>(RecordType::events) + 1;
+inline constexpr size_t kRecordTypes = static_cast<size_t>(RecordType::memory) + 1;
 
 inline constexpr int64_t kUnknown = -1;
 
@@ -129,5 +132,38 @@ struct Event {
   std::string_view name;
   std::string_view args;
 };
+
+// What is measured of a scope beyond its host time comes later, under this number.
+struct Ticket {
+  static constexpr unsigned kOnDevice = 1;  // an interval is to follow
+  static constexpr unsigned kSynced = 2;
+
+  uint64_t number = 0;  // 0 if nothing follows
+  unsigned flags = 0;
+};
+
+struct DeviceInterval {
+  uint64_t ticket = 0;
+  uint32_t device = 0;
+  uint64_t stream = 0;
+  int64_t start = 0;
+  int64_t duration = 0;
+  int64_t uncertainty = 0;  // of the start
+};
+
+inline constexpr std::string_view kHostMemory = "host";
+
+struct MemoryUse {
+  uint64_t ticket = 0;
+  std::string_view source;
+  int64_t delta = 0;
+  int64_t peak = 0;
+  bool exact = false;  // else the peak is a lower bound
+};
+
+// Names that both the recorder and the reader give a meaning.
+inline constexpr std::string_view kAsyncDeviceProperty = "async_device";
+inline constexpr std::string_view kWrongGpuProperty = "wrong_gpu_until";
+inline constexpr Series kLostReadings{.name = "device_readings_lost", .kind = SeriesKind::change};
 
 }  // namespace stepscope::format

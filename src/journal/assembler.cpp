@@ -49,12 +49,14 @@ void Assembler::detach_innermost(Track& track, int64_t time) {
   if (++open_ > kMaxOpen) close_span(track, key, time, true);
 }
 
-void Assembler::begin_scope(Track& track, uint32_t site, uint32_t key, int64_t time) {
+void Assembler::begin_scope(Track& track, uint32_t site, uint32_t key, int64_t time,
+                            const format::Ticket& ticket) {
   if (track.scopes.size() >= kMaxDepth) {
     ++track.excess_depth;
     ++dropped_;
     return;
   }
+  if (ticket.number != 0) tickets_[next_scope_id_] = ticket;
   push(track, site, key, advance(track, time));
   chunk_.edges().begin(row(track), site, track.last_time);
 }
@@ -82,7 +84,8 @@ bool Assembler::end_scope(Track& track, uint32_t key, int64_t time) {
   return close_span(track, detached_key(key), time, false);
 }
 
-void Assembler::begin_span(Track& track, uint32_t site, uint32_t key, int64_t time) {
+void Assembler::begin_span(Track& track, uint32_t site, uint32_t key, int64_t time,
+                           const format::Ticket& ticket) {
   if (open_ >= kMaxOpen) {
     ++dropped_;
     return;
@@ -91,6 +94,7 @@ void Assembler::begin_span(Track& track, uint32_t site, uint32_t key, int64_t ti
   close_span(track, key, time, true);  // open for so long that its key has come round again
   track.spans.emplace(
       key, span_within(track.scopes, {.site = site, .id = next_span_id_, .start = time}));
+  if (ticket.number != 0) tickets_[next_span_id_] = ticket;
   next_span_id_ += format::edge::kIdStride;
   ++open_;
   changed_ = true;
@@ -236,6 +240,7 @@ std::string_view Assembler::finish(uint64_t sequence, const format::Status& stat
                                     .name = track.name,
                                     .has_steps = track.has_steps});
   }
+  finish_tickets();
   return chunk_.finish(sequence, status);
 }
 

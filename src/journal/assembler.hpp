@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -13,7 +15,7 @@
 namespace stepscope::journal {
 
 inline constexpr size_t kMaxDepth = 16384;
-inline constexpr size_t kMaxOpen = 65536;  // steps and spans, in one process
+inline constexpr size_t kMaxOpen = 65536;  // steps, spans and late values, in one process
 
 // Pairs begins with ends, track by track, and hands the results to a chunk. Whatever order they
 // come in, what it writes is well nested and never goes back in time on a track.
@@ -33,6 +35,12 @@ class Assembler {
     int64_t last_inner_end = format::kUnknown;
   };
 
+  // A value whose number is still on a device.
+  struct LateValue {
+    std::string series;  // as write_series() spells it
+    int64_t time = 0;
+  };
+
   struct Track {
     uint64_t id = 0;
     uint64_t thread = 0;
@@ -50,10 +58,13 @@ class Assembler {
     std::vector<Frame> scopes;
     std::vector<OpenStep> steps;
     std::unordered_multimap<uint64_t, format::Span> spans;
+    std::unordered_map<uint32_t, LateValue> late_values;
     std::vector<format::OpenScope> carried;  // `scopes` as the chunk began
     uint32_t row = kNoRow;
 
-    [[nodiscard]] bool idle() const { return scopes.empty() && steps.empty() && spans.empty(); }
+    [[nodiscard]] bool idle() const {
+      return scopes.empty() && steps.empty() && spans.empty() && late_values.empty();
+    }
   };
 
   explicit Assembler(int64_t recording_start = 0) : recording_start_(recording_start) {}
@@ -64,7 +75,7 @@ class Assembler {
   std::string_view finish(uint64_t sequence, const format::Status& status);
 
   format::ChunkBuilder& chunk() { return chunk_; }
-  [[nodiscard]] bool changed() const { return changed_ || chunk_.has_data(); }
+  [[nodiscard]] bool changed() const { return changed_ || chunk_.has_rows(); }
   [[nodiscard]] uint64_t dropped() const { return dropped_; }
   [[nodiscard]] int64_t last_time() const;
 
@@ -76,15 +87,20 @@ class Assembler {
   size_t take_plain_edges(Track& track, std::span<const Word> words, const Timebase& timebase,
                           std::span<const uint32_t> sites);
 
-  void begin_scope(Track& track, uint32_t site, uint32_t key, int64_t time);
+  void begin_scope(Track& track, uint32_t site, uint32_t key, int64_t time,
+                   const format::Ticket& ticket = {});
 
-  // These three take ends from other threads too, and return whether they found the begin.
+  // These five take calls from other threads too, and return whether they found the begin.
   bool end_scope(Track& track, uint32_t key, int64_t time);
   bool end_span(Track& track, uint32_t key, int64_t time, bool abandoned);
   bool end_step(Track& track, uint32_t key, int64_t time, int64_t number, bool withdrawn,
                 std::span<const NamedValue> counters);
+  bool mark_synced(const Track& track, uint32_t key, bool is_span);
+  bool end_late_value(Track& track, uint32_t key, std::optional<double> value);
 
-  void begin_span(Track& track, uint32_t site, uint32_t key, int64_t time);
+  void begin_span(Track& track, uint32_t site, uint32_t key, int64_t time,
+                  const format::Ticket& ticket);
+  void begin_late_value(Track& track, uint32_t key, std::string_view series, int64_t time);
   void begin_step(Track& track, OpenStep step, unsigned flags);
   static void renumber_step(Track& track, uint32_t key, int64_t number);
   void add_value(Track& track, uint32_t series, double value, int64_t time);
@@ -92,6 +108,7 @@ class Assembler {
 
   void end_thread(uint64_t thread);
   void end_recording(int64_t time);
+  void give_up_late_values();
 
  private:
   static constexpr uint32_t kNoRow = UINT32_MAX;
@@ -126,11 +143,14 @@ class Assembler {
   bool close_span(Track& track, uint64_t key, int64_t time, bool abandoned);
   void settle_marked_steps(Track& track, int64_t time);
   format::Step step_row(Track& track, const OpenStep& step, int64_t end);
+  void finish_tickets();
   void save_track(format::ByteWriter& out, const Track& track) const;
   void restore_track(format::ByteReader& in);
 
   format::ChunkBuilder chunk_;
   std::unordered_map<uint64_t, Track> tracks_;
+  std::map<uint64_t, format::Ticket>
+      tickets_;  // by id, of the scopes open at any time in the chunk
   int64_t recording_start_;
   uint64_t next_scope_id_ = 2;
   uint64_t next_span_id_ = 1;

@@ -61,6 +61,11 @@ void Assembler::save_track(ByteWriter& out, const Track& track) const {
     scope_fields(span.scope, put);
     write_site(out, chunk_.site_at(span.scope.site));
   }
+  put(track.late_values.size());
+  for (const auto& [key, late] : track.late_values) {
+    put(key, late.time);
+    out.bytes(late.series);
+  }
 }
 
 void Assembler::restore_track(ByteReader& in) {
@@ -89,7 +94,12 @@ void Assembler::restore_track(ByteReader& in) {
     span.scope.site = chunk_.site(read_site(in));
     restored.spans.emplace(key, span);
   }
-  open_ += restored.steps.size() + restored.spans.size();
+  for (size_t left = in.count(); left > 0; --left) {
+    LateValue& late = restored.late_values[in.index(UINT32_MAX)];
+    get(late.time);
+    late.series = in.bytes();
+  }
+  open_ += restored.steps.size() + restored.spans.size() + restored.late_values.size();
 }
 
 void Assembler::save(ByteWriter& out) const {
@@ -104,6 +114,8 @@ void Assembler::save(ByteWriter& out) const {
   for (const auto& entry : tracks_) {
     if (worth_keeping(entry)) save_track(out, entry.second);
   }
+  out.uint(tickets_.size());
+  for (const auto& [id, ticket] : tickets_) writing(out)(id, ticket.number, ticket.flags);
 }
 
 void Assembler::restore(ByteReader& in, int64_t base) {
@@ -113,6 +125,11 @@ void Assembler::restore(ByteReader& in, int64_t base) {
   open_ = 0;
   changed_ = false;
   for (size_t left = in.count(); left > 0; --left) restore_track(in);
+  tickets_.clear();
+  for (size_t left = in.count(); left > 0; --left) {
+    format::Ticket& ticket = tickets_[in.uint()];
+    reading(in)(ticket.number, ticket.flags);
+  }
 }
 
 }  // namespace stepscope::journal

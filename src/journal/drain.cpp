@@ -80,6 +80,7 @@ const Drain::Result& Drain::run(const Pass& pass) {
   format::ChunkBuilder& chunk = assembler_.chunk();
   if (pass.ending) {
     if (pass.ending->state != format::EndState::killed) assembler_.end_recording(now.now);
+    assembler_.give_up_late_values();
     chunk.set_ending(*pass.ending);
   }
   // Said again now and then, so that no one chunk is the only one to say whose capture this is.
@@ -221,15 +222,16 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
     case Entry::scope_begin:
     case Entry::span_begin: {
       const uint32_t key = key_of(in.uint());
+      const format::Ticket ticket{.number = in.uint(), .flags = in.index(UINT32_MAX)};
       const std::string_view fields = in.raw(in.remaining());
       const uint32_t site = spelled_sites_.find(fields, [&] {
         ByteReader again(fields);
         return assembler_.chunk().site(read_site(again));
       });
       if (type == Entry::scope_begin) {
-        assembler_.begin_scope(*track, site, key, time);
+        assembler_.begin_scope(*track, site, key, time, ticket);
       } else {
-        assembler_.begin_span(*track, site, key, time);
+        assembler_.begin_span(*track, site, key, time, ticket);
       }
       return;
     }
@@ -250,6 +252,8 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
     case Entry::scope_end:
     case Entry::span_end:
     case Entry::step_end:
+    case Entry::synced:
+    case Entry::late_value_end:
       if (!apply_end(entry_.view(), time, &lane)) {
         foreign_ends_.push_back({.entry = std::string(entry_.view()), .time = time});
       }
@@ -284,17 +288,37 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
       state_.properties_changed = true;
       return;
     }
+    case Entry::late_value: {
+      const uint32_t key = key_of(in.uint());
+      assembler_.begin_late_value(*track, key, in.raw(in.remaining()), time);
+      return;
+    }
+    case Entry::device_interval:
+    case Entry::memory: {
+      // The chunk's times must reach from the scope's start to here.
+      track->last_time = std::max(track->last_time, time);
+      const int64_t begun = in.sint();
+      type == Entry::memory ? assembler_.chunk().add_memory(read_memory(in), begun)
+                            : assembler_.chunk().add_device_interval(read_interval(in), begun);
+      return;
+    }
   }
   malformed("the journal has an entry of an unknown type");
 }
 
-// With a `source`, takes only an end that came from the thread of its begin.
+// With a `source`, takes only an interval's end that came from the thread of its begin.
 bool Drain::apply_end(std::string_view entry, int64_t time, const LaneState* source) {
   ByteReader in(entry);
   const auto type = in.fixed<Entry>();
   const uint64_t token = in.uint();
   Assembler::Track* track = assembler_.find_track(track_of(token));
+  if (track != nullptr && type == Entry::late_value_end) {
+    const bool present = in.uint() != 0;
+    return assembler_.end_late_value(*track, key_of(token),
+                                     present ? std::optional(in.fixed<double>()) : std::nullopt);
+  }
   if (track == nullptr || (source != nullptr && source->thread != track->thread)) return false;
+  if (type == Entry::synced) return assembler_.mark_synced(*track, key_of(token), in.uint() != 0);
   // On its own thread, an end follows all that came before it; a step's does so strictly.
   if (source != nullptr) time = std::max(time, track->last_time + (type == Entry::step_end));
 

@@ -30,9 +30,9 @@ constexpr uint64_t track_of(uint64_t token) { return token >> kKeyBits; }
 constexpr uint32_t key_of(uint64_t token) { return static_cast<uint32_t>(token & kKeyMask); }
 
 enum class Entry : uint8_t {
-  scope_begin = 1,  // token, site
+  scope_begin = 1,  // token, ticket, its flags, site
   scope_end,        // token
-  span_begin,       // token, site
+  span_begin,       // as scope_begin
   span_end,         // token, abandoned
   step_begin,       // token, StepFlags, number, name
   step_number,      // token, number
@@ -42,6 +42,11 @@ enum class Entry : uint8_t {
   track,            // id, id of the track whose steps it inherits
   thread_name,      // name
   property,         // key, value
+  synced,           // token, whether it is a span
+  device_interval,  // begun, DeviceInterval
+  memory,           // begun, MemoryUse
+  late_value,       // token, series
+  late_value_end,   // token, present, f64
 };
 
 struct StepFlags {
@@ -61,10 +66,18 @@ inline format::Site read_site(format::ByteReader& in) {
   return format::read_site(in, [&] { return in.bytes(); });
 }
 
-inline void write_value(format::ByteWriter& out, const format::Series& series, double value) {
+inline void write_series(format::ByteWriter& out, const format::Series& series) {
   out.bytes(series.name);
   out.bytes(series.unit);
   out.fixed(series.kind);
+}
+
+inline format::Series read_series(format::ByteReader& in) {
+  return {.name = in.bytes(), .unit = in.bytes(), .kind = in.fixed<format::SeriesKind>()};
+}
+
+inline void write_value(format::ByteWriter& out, const format::Series& series, double value) {
+  write_series(out, series);
   out.fixed(value);
 }
 
@@ -74,9 +87,30 @@ struct NamedValue {
 };
 
 inline NamedValue read_value(format::ByteReader& in) {
-  return {
-      .series = {.name = in.bytes(), .unit = in.bytes(), .kind = in.fixed<format::SeriesKind>()},
-      .value = in.fixed<double>()};
+  return {.series = read_series(in), .value = in.fixed<double>()};
+}
+
+inline void write_interval(format::ByteWriter& out, const format::DeviceInterval& interval) {
+  for (const uint64_t field : {interval.ticket, uint64_t{interval.device}, interval.stream})
+    out.uint(field);
+  for (const int64_t field : {interval.start, interval.duration, interval.uncertainty})
+    out.sint(field);
+}
+
+inline format::DeviceInterval read_interval(format::ByteReader& in) {
+  return {in.uint(), in.index(UINT32_MAX), in.uint(), in.sint(), in.sint(), in.sint()};
+}
+
+inline void write_memory(format::ByteWriter& out, const format::MemoryUse& use) {
+  out.uint(use.ticket);
+  out.bytes(use.source);
+  out.sint(use.delta);
+  out.sint(use.peak);
+  out.uint(use.exact ? 1 : 0);
+}
+
+inline format::MemoryUse read_memory(format::ByteReader& in) {
+  return {in.uint(), in.bytes(), in.sint(), in.sint(), in.uint() != 0};
 }
 
 }  // namespace stepscope::journal

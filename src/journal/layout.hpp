@@ -12,10 +12,9 @@
 namespace stepscope::journal {
 
 // Change the last byte with any change to this folder's layouts.
-inline constexpr uint64_t kMagic = 0x5354'4550'4a4e'4c01;
+inline constexpr uint64_t kMagic = 0x5354'4550'4a4e'4c02;
 inline constexpr std::string_view kPrefix = "stepscope-";
 inline constexpr std::string_view kSuffix = ".journal";
-inline constexpr const char* kDefaultDirectory = "/dev/shm";
 
 // A thread's ring is a chain of pages. A zero word ends what has been written, so an entry is
 // committed by storing its first word. A page's last word is the next page's index + 1.

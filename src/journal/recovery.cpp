@@ -12,6 +12,7 @@
 #include "os/descriptor.hpp"
 #include "os/mapping.hpp"
 #include "os/process.hpp"
+#include "os/thread.hpp"
 
 namespace stepscope::journal {
 namespace {
@@ -67,7 +68,7 @@ class FoundJournal {
   [[nodiscard]] View view() const { return {memory_.data(), memory_.size()}; }
 
   [[nodiscard]] std::optional<format::Ending> ending() const {
-    const size_t size = std::min(header().ending_size.load(), header().ending.size());
+    const size_t size = std::min<size_t>(header().ending_size, header().ending.size());
     if (size > 0) {
       format::ByteReader in({header().ending.data(), size});
       return format::read_ending(in);
@@ -77,7 +78,7 @@ class FoundJournal {
   }
 
   [[nodiscard]] std::string drain(uint64_t commits) const {
-    const size_t size = std::min(header().checkpoint_size[commits % 2].load(), kCheckpointSize);
+    const size_t size = std::min<size_t>(header().checkpoint_size[commits % 2], kCheckpointSize);
     try {
       Drain drain(view(), {view().at(kCheckpointAreas[commits % 2]), size});
       const Drain::Result& result = drain.run({.ending = ending(), .even_if_idle = true});
@@ -98,7 +99,7 @@ class FoundJournal {
 // Others may be saving the same bytes, so the file appears whole or not at all.
 bool save_beside(fs::path capture, std::string_view tail) {
   const fs::path target = capture.replace_extension(format::kTailSuffix);
-  const std::string temporary = target.string() + "." + std::to_string(gettid());
+  const std::string temporary = target.string() + "." + std::to_string(os::thread_id());
   os::Descriptor file;
   if (!os::within_file_size_limit(tail.size()) ||
       !file.open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0666)) {
@@ -130,7 +131,7 @@ std::optional<Recovered> recover(const fs::path& path, const format::CaptureId& 
 
 fs::path directory() {
   const char* setting = std::getenv("STEPSCOPE_JOURNAL");
-  if (setting == nullptr || *setting == '\0') return kDefaultDirectory;
+  if (setting == nullptr || *setting == '\0') return os::shared_memory_directory();
   if (strcasecmp(setting, "off") == 0) return {};
   std::error_code ignored;
   return fs::absolute(setting, ignored);

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -32,9 +33,19 @@ class Mapping {
   [[nodiscard]] std::string_view view() const { return {data_, size_}; }
   explicit operator bool() const { return data_ != nullptr; }
 
+  void keep_from_children() const;
+  void prefer_huge_pages() const;
+
+  // Has the mapped file promise room for a range that is still unused. False, with errno set, if
+  // not.
+  [[nodiscard]] bool reserve(int fd, size_t offset, size_t size) const;
+
  private:
   char* data_ = nullptr;
   size_t size_ = 0;
 };
+
+// Where mapped files cost the least.
+std::string shared_memory_directory();
 
 }  // namespace stepscope::os

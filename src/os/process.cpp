@@ -2,11 +2,8 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <ctime>
-
-#include "os/descriptor.hpp"
 
 namespace stepscope::os {
 namespace {
@@ -25,36 +22,15 @@ std::string host_name() {
   return name.data();
 }
 
-std::string boot_id() {
-  const std::string text = read_text("/proc/sys/kernel/random/boot_id");
-  return text.substr(0, text.find('\n'));
+int64_t monotonic_ns() {
+#ifdef __APPLE__
+  return read_clock(CLOCK_UPTIME_RAW);  // its CLOCK_MONOTONIC counts whole microseconds
+#else
+  return read_clock(CLOCK_MONOTONIC);
+#endif
 }
 
-std::string pid_namespace() {
-  struct stat info{};
-  return stat("/proc/self/ns/pid", &info) == 0 ? std::to_string(info.st_ino) : "";
-}
-
-std::string process_started(int64_t pid) {
-  const std::string stat = read_text(("/proc/" + std::to_string(pid) + "/stat").c_str());
-  // Field 2, the program's name, may hold spaces and brackets.
-  size_t at = stat.rfind(") ");
-  if (at == std::string::npos || stat[at + 2] == 'Z') return "";
-  constexpr int kStartTimeField = 22;
-  for (int field = 2; field < kStartTimeField && at != std::string::npos; ++field) {
-    at = stat.find(' ', at + 1);
-  }
-  return at == std::string::npos ? "" : stat.substr(at + 1, stat.find(' ', at + 1) - at - 1);
-}
-
-int64_t process_age_ns() {
-  const std::string started = process_started(getpid());
-  if (started.empty()) return 0;
-  const int64_t tick = 1'000'000'000 / sysconf(_SC_CLK_TCK);
-  return std::max<int64_t>(read_clock(CLOCK_BOOTTIME) - (std::stoll(started) + 1) * tick, 0);
-}
-
-int64_t monotonic_ns() { return read_clock(CLOCK_MONOTONIC); }
 int64_t wall_ns() { return read_clock(CLOCK_REALTIME); }
+int64_t thread_cpu_ns() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 }  // namespace stepscope::os

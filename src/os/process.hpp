@@ -1,4 +1,4 @@
-// What tells one process from every other, also after its pid has been reused.
+// What tells one process from every other, also after its pid has been reused; and the clocks.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@ namespace stepscope::os {
 std::string host_name();
 std::string boot_id();
 std::string pid_namespace();
+std::string command_line();  // each argument ends in NUL
 
 // When the process began, in the kernel's units; empty if it is gone or a zombie.
 std::string process_started(int64_t pid);
@@ -17,7 +18,11 @@ std::string process_started(int64_t pid);
 // Of this process, rounded down; 0 where it cannot be read.
 int64_t process_age_ns();
 
+// False rather than wait for entropy.
+bool fill_randomly(void* bytes, size_t size);
+
 int64_t monotonic_ns();
 int64_t wall_ns();
+int64_t thread_cpu_ns();
 
 }  // namespace stepscope::os

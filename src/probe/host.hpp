@@ -1,10 +1,10 @@
+// What the operating system says of this process.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
-#include "os/descriptor.hpp"
+#include "probe/kernel_files.hpp"
 
 namespace stepscope::probe {
 
@@ -22,20 +22,35 @@ struct HostCounters {
   int64_t thread = 0;
 };
 
-// Keeps its files open, as opening costs more than reading.
-class HostProbe {
+// Without the thread's.
+HostCounters read_process(KernelFiles& files);
+HostCounters read_usage();
+
+// `last_thread` is that of the previous reading through these files.
+void add_thread(HostCounters& counters, KernelFiles& files, int64_t last_thread);
+
+struct MemoryLevel {
+  int64_t current = 0;
+  std::optional<int64_t> peak;  // since it was last reset
+  bool never_rose = false;      // since the previous reading
+};
+
+// Resident memory and its high-water mark.
+class ResidentMemory {
  public:
-  HostCounters read();
+  std::optional<MemoryLevel> read();
+
+  // Lowers the mark to the present level. Returns why not, or nothing.
+  std::string reset_peak();
+
+  // The kernel counts pages in batches.
+  static constexpr int64_t kSlack = 1 << 20;
 
  private:
-  std::string_view read_file(const os::Descriptor& file);
-
-  os::Descriptor statm_;
-  os::Descriptor io_;
-  os::Descriptor schedstat_;
-  int64_t thread_ = 0;
-  int64_t own_reads_ = 0;
-  std::array<char, 512> buffer_{};
+  KernelFiles files_;
+  [[maybe_unused]] int64_t faults_ = 0;
+  [[maybe_unused]] int64_t peak_ = 0;
+  [[maybe_unused]] std::optional<int64_t> stale_peak_;  // what getrusage() remembers from before
 };
 
 }  // namespace stepscope::probe

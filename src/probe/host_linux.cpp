@@ -2,61 +2,73 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <charconv>
+#include <algorithm>
+#include <cerrno>
+#include <utility>
 
+#include "os/thread.hpp"
 #include "probe/host.hpp"
 
 namespace stepscope::probe {
 namespace {
 
-std::optional<int64_t> number_after(std::string_view text, std::string_view label) {
-  const size_t at = text.find(label);
-  if (at == std::string_view::npos) return std::nullopt;
-  int64_t value = 0;
-  const auto parsed =
-      std::from_chars(text.data() + at + label.size(), text.data() + text.size(), value);
-  return parsed.ec == std::errc() ? std::optional(value) : std::nullopt;
-}
-
-int64_t nanoseconds(const timeval& time) {
-  return time.tv_sec * 1'000'000'000LL + time.tv_usec * 1'000LL;
+std::optional<int64_t> resident_bytes(KernelFiles& files) {
+  const auto pages = number_after(files.read("/proc/self/statm"), " ");
+  return pages ? std::optional(*pages * getpagesize()) : std::nullopt;
 }
 
 }  // namespace
 
-std::string_view HostProbe::read_file(const os::Descriptor& file) {
-  const ssize_t size = file ? pread(file.get(), buffer_.data(), buffer_.size(), 0) : 0;
-  if (size <= 0) return {};
-  own_reads_ += size;
-  return {buffer_.data(), static_cast<size_t>(size)};
+HostCounters read_process(KernelFiles& files) {
+  HostCounters counters = read_usage();
+  counters.rss_bytes = resident_bytes(files);
+  const int64_t own_reads = KernelFiles::bytes_read;
+  const std::string_view io = files.read("/proc/self/io");
+  if (const auto bytes = number_after(io, "rchar:")) counters.read_bytes = *bytes - own_reads;
+  if (const auto bytes = number_after(io, "wchar:"))
+    counters.write_bytes = *bytes - KernelFiles::bytes_written;
+  counters.disk_read_bytes = number_after(io, "\nread_bytes:");
+  counters.disk_write_bytes = number_after(io, "\nwrite_bytes:");
+  return counters;
 }
 
-HostCounters HostProbe::read() {
-  HostCounters counters{.thread = gettid()};
-  if (thread_ == 0) {
-    statm_.open("/proc/self/statm", O_RDONLY);
-    io_.open("/proc/self/io", O_RDONLY);
-  }
-  if (thread_ != counters.thread) schedstat_.open("/proc/thread-self/schedstat", O_RDONLY);
-  thread_ = counters.thread;
+void add_thread(HostCounters& counters, KernelFiles& files, int64_t last_thread) {
+  constexpr std::string_view kPath = "/proc/thread-self/schedstat";
+  counters.thread = os::thread_id();
+  if (counters.thread != last_thread) files.close(kPath);
+  counters.run_queue_ns = number_after(files.read(kPath), " ");
+}
 
-  if (rusage usage{}; getrusage(RUSAGE_SELF, &usage) == 0) {
-    counters.cpu_ns = nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime);
-    counters.minor_faults = usage.ru_minflt;
-    counters.major_faults = usage.ru_majflt;
-  }
-  if (const auto pages = number_after(read_file(statm_), " ")) {
-    counters.rss_bytes = *pages * getpagesize();
-  }
-  counters.run_queue_ns = number_after(read_file(schedstat_), " ");
+std::optional<MemoryLevel> ResidentMemory::read() {
+  const auto current = resident_bytes(files_);
+  rusage usage{};
+  if (!current || getrusage(RUSAGE_SELF, &usage) != 0) return std::nullopt;
+  const int64_t faults = usage.ru_minflt + usage.ru_majflt;
+  // Memory becomes resident by faults. Sandboxes may count none at all.
+  const bool never_rose = std::exchange(faults_, faults) == faults && faults > 0;
 
-  const int64_t own_reads = own_reads_;
-  const std::string_view io = read_file(io_);
-  if (const auto bytes = number_after(io, "rchar: ")) counters.read_bytes = *bytes - own_reads;
-  counters.write_bytes = number_after(io, "wchar: ");
-  counters.disk_read_bytes = number_after(io, "\nread_bytes: ");
-  counters.disk_write_bytes = number_after(io, "\nwrite_bytes: ");
-  return counters;
+  // getrusage() is the cheap way to the mark, but it also remembers the program before exec.
+  const int64_t remembered = usage.ru_maxrss * 1024;
+  if (stale_peak_ && remembered > *stale_peak_) {
+    peak_ = remembered;
+  } else if (!never_rose) {
+    const auto kilobytes = number_after(files_.read("/proc/self/status"), "VmHWM:");
+    if (!kilobytes) return MemoryLevel{.current = *current};
+    peak_ = *kilobytes * 1024;
+    stale_peak_ = remembered > peak_ + kSlack ? remembered : 0;
+  }
+  return MemoryLevel{*current, std::max(peak_, *current), never_rose};
+}
+
+std::string ResidentMemory::reset_peak() {
+  os::Descriptor file;
+  if (!file.open("/proc/self/clear_refs", O_WRONLY) || write(file.get(), "5", 1) != 1) {
+    return "cannot write /proc/self/clear_refs: " + os::describe_error(errno);
+  }
+  ++KernelFiles::bytes_written;
+  faults_ = 0;
+  stale_peak_.reset();
+  return "";
 }
 
 }  // namespace stepscope::probe

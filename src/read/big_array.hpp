@@ -28,7 +28,7 @@ class BigArray {
     large_ = os::Mapping((size / kHugePage + 1) * kHugePage, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS);
     if (!large_) throw std::bad_alloc();
-    madvise(large_.data(), large_.size(), MADV_HUGEPAGE);
+    large_.prefer_huge_pages();
     data_ = reinterpret_cast<T*>(large_.data());
   }
 

@@ -41,6 +41,31 @@ Capture::Capture(const fs::path& path) : path_(path) {
     }
   }
   if (chunks_.empty()) throw ReadError(failure_.empty() ? "all of it is damaged" : failure_);
+  index_measures();
+}
+
+void Capture::index_measures() {
+  constexpr size_t kBlockSize = 512;
+  for (size_t index = 0; index < chunks_.size(); ++index) {
+    const format::ChunkHeader& header = chunks_[index].header;
+    if ((header.flags & format::ChunkHeader::kHasMeasures) == 0) continue;
+    if (measure_blocks_.empty() || measure_blocks_.back().chunks.size() == kBlockSize) {
+      measure_blocks_.emplace_back();
+    }
+    measure_blocks_.back().times.include(header.times.low);
+    measure_blocks_.back().times.include(header.times.high);
+    measure_blocks_.back().chunks.push_back(index);
+  }
+}
+
+std::vector<size_t> Capture::chunks_with_measures(format::Range times) const {
+  std::vector<size_t> found;
+  for (const MeasureBlock& block : measure_blocks_) {
+    if (!block.times.overlaps(times)) continue;
+    std::ranges::copy_if(block.chunks, std::back_inserter(found),
+                         [&](size_t index) { return chunks_[index].header.times.overlaps(times); });
+  }
+  return found;
 }
 
 void Capture::load() {

@@ -20,6 +20,10 @@ class Capture {
   [[nodiscard]] size_t last() const { return chunks_.size() - 1; }
   [[nodiscard]] const format::Properties& properties() const { return properties_; }
 
+  // Those with device intervals or memory of scopes that were open in `times`.
+  [[nodiscard]] std::vector<size_t> chunks_with_measures(format::Range times) const;
+  [[nodiscard]] bool has_measures() const { return !measure_blocks_.empty(); }
+
   // Whether the process holds its journal; absent if none was found.
   [[nodiscard]] std::optional<bool> alive() const { return alive_; }
   [[nodiscard]] bool has_tail() const { return has_tail_; }
@@ -45,7 +49,14 @@ class Capture {
   [[nodiscard]] std::vector<std::string> warnings() const;
 
  private:
+  // A long run has too many chunks to look at each for each.
+  struct MeasureBlock {
+    format::Range times;
+    std::vector<size_t> chunks;
+  };
+
   void load();
+  void index_measures();
   void add_tail(CaptureBytes tail);
   void index_chunks();
   [[nodiscard]] bool has_ended() const;
@@ -57,6 +68,7 @@ class Capture {
   std::optional<CaptureBytes> tail_;
   std::string failure_;
   std::vector<ChunkRef> chunks_;
+  std::vector<MeasureBlock> measure_blocks_;
   format::Properties properties_;
   std::optional<bool> alive_;
   bool has_tail_ = false;

@@ -1,4 +1,5 @@
 // The tables whose rows are each whole in one chunk.
+#include "read/out_of_memory.hpp"
 #include "read/parallel.hpp"
 #include "read/row_source.hpp"
 
@@ -13,6 +14,29 @@ int64_t id_in_run(const Process& process, uint64_t id) {
   return static_cast<int64_t>((static_cast<uint64_t>(process.index) << kIdBits) + id);
 }
 
+template <class Whole, class Part>
+std::optional<Part> part_of(const std::optional<Whole>& whole, Part Whole::* part) {
+  return whole ? std::optional(*whole.*part) : std::nullopt;
+}
+
+constexpr size_t kMeasureColumns = 13;
+
+void add_measures(Table& table, const Measured& measured) {
+  using format::DeviceInterval;
+  using format::MemoryUse;
+  const auto& device = measured.device;
+  table.add(
+      table.columns.size() - kMeasureColumns, part_of(device, &DeviceInterval::duration),
+      part_of(device, &DeviceInterval::start), part_of(device, &DeviceInterval::uncertainty),
+      device ? std::optional<int64_t>(device->device) : std::nullopt,
+      device ? std::optional(static_cast<int64_t>(device->stream)) : std::nullopt, measured.synced,
+      part_of(measured.memory(), &MemoryUse::delta), part_of(measured.memory(), &MemoryUse::peak),
+      part_of(measured.memory(), &MemoryUse::exact), part_of(measured.memory(), &MemoryUse::source),
+      part_of(measured.host_memory, &MemoryUse::delta),
+      part_of(measured.host_memory, &MemoryUse::peak),
+      part_of(measured.host_memory, &MemoryUse::exact));
+}
+
 void add(Table& table, const RankView& view, const ScopeRow& row) {
   const int64_t self = std::max<int64_t>(format::wrapping_sub(row.duration, row.child_ns), 0);
   add_row(table, view, row, id_in_run(*row.process, row.id),
@@ -21,10 +45,14 @@ void add(Table& table, const RankView& view, const ScopeRow& row) {
           only_if(row.closed, self), unless_empty(row.site.args),
           only_if(row.site.flops != 0, row.site.flops),
           only_if(row.site.bytes != 0, row.site.bytes), id_in_run(*row.process, row.track));
+  static constexpr Measured kNothing;
+  add_measures(table, row.measured ? *row.measured : kNothing);
 }
 
 void add(Table& table, const RankView& view, const EventRow& row) {
-  add_row(table, view, row, row.time, row.thread, row.name, unless_empty(row.args));
+  const std::string completed = row.name == kOutOfMemory ? args_with_open_scopes(view, row) : "";
+  add_row(table, view, row, row.time, row.thread, row.name,
+          unless_empty(completed.empty() ? row.args : completed));
 }
 
 void add(Table& table, const RankView& view, const ValueRow& row) {
@@ -89,7 +117,20 @@ std::unique_ptr<RowSource> scope_rows() {
                                                             {"args", json},
                                                             {"flops", real},
                                                             {"bytes", real},
-                                                            {"track", integer}}));
+                                                            {"track", integer},
+                                                            {"device_ns", integer},
+                                                            {"device_start_ns", integer},
+                                                            {"device_start_error_ns", integer},
+                                                            {"device", integer},
+                                                            {"stream", integer},
+                                                            {"synced", boolean},
+                                                            {"memory_delta", integer},
+                                                            {"memory_peak", integer},
+                                                            {"memory_peak_exact", boolean},
+                                                            {"memory_source", text},
+                                                            {"host_memory_delta", integer},
+                                                            {"host_memory_peak", integer},
+                                                            {"host_memory_peak_exact", boolean}}));
 }
 
 std::unique_ptr<RowSource> event_rows() {

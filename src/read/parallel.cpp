@@ -1,14 +1,14 @@
 #include "read/parallel.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <future>
 #include <mutex>
-#include <thread>
 #include <utility>
 #include <vector>
+
+#include "os/thread.hpp"
 
 namespace stepscope::read {
 namespace {
@@ -19,11 +19,7 @@ thread_local size_t share = 0;  // how many workers this thread may start; 0 for
 }  // namespace
 
 size_t worker_count() {
-  static const size_t count = [] {
-    cpu_set_t cores;
-    const int usable = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    return static_cast<size_t>(std::clamp(usable, 1, kMostWorkers));
-  }();
+  static const auto count = static_cast<size_t>(std::clamp(os::usable_cores(), 1, kMostWorkers));
   return count;
 }
 
@@ -45,8 +41,10 @@ void parallel_for(size_t count, const std::function<void(size_t, size_t)>& task)
     share = outer_share;
   };
   {
-    std::vector<std::jthread> threads;
-    for (size_t worker = 1; worker < workers; ++worker) threads.emplace_back(work, worker);
+    std::vector<std::future<void>> threads;  // each waits for its thread when it goes
+    for (size_t worker = 1; worker < workers; ++worker) {
+      threads.push_back(std::async(std::launch::async, work, worker));
+    }
     work(0);
   }
   if (failure) std::rethrow_exception(failure);

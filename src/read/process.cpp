@@ -130,7 +130,8 @@ std::string_view Process::text(std::string_view key) const {
 std::optional<int64_t> Process::number(std::string_view key) const {
   const std::string_view digits = text(key);
   int64_t value = 0;
-  const bool valid = std::from_chars(digits.begin(), digits.end(), value).ec == std::errc();
+  const bool valid =
+      std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc();
   return valid ? std::optional(value) : std::nullopt;
 }
 

@@ -231,13 +231,22 @@ RankView::OpenPart::OpenPart(const RankView& view, const Part& part, const Chunk
       process(*view.processes_[part.process]),
       last(part.chunk == process.capture.last()),
       view_(view),
-      process_index_(part.process),
+      part_(part),
       cursors_(chunk.tracks.size()) {}
 
 StepCursor& RankView::OpenPart::cursor(uint32_t track) {
   std::optional<StepCursor>& cursor = cursors_[track];
-  if (!cursor) cursor = view_.cursor_for(process_index_, chunk.tracks[track]);
+  if (!cursor) cursor = view_.cursor_for(part_.process, chunk.tracks[track]);
   return *cursor;
+}
+
+std::shared_ptr<const Measured> RankView::OpenPart::measured(uint64_t scope_id) {
+  if (!has_measures()) return nullptr;
+  if (!measures_)
+    measures_ = std::make_shared<Measures>(read_measures(process.capture, part_.chunk, chunk));
+  const auto found = measures_->find(scope_id);
+  return found == measures_->end() ? nullptr
+                                   : std::shared_ptr<const Measured>(measures_, &found->second);
 }
 
 }  // namespace stepscope::read

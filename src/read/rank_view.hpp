@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "read/measures.hpp"
 #include "read/run.hpp"
 #include "read/timeline.hpp"
 
@@ -29,13 +30,41 @@ class RankView {
     OpenPart(const RankView& view, const Part& part, const format::Chunk& chunk);
     StepCursor& cursor(uint32_t track);
 
+    // Without the readings of a GPU that the process turned out not to use.
+    template <class Visit>
+    void for_each_value(Visit visit) const {
+      const int64_t wrong_until =
+          process.number(format::kWrongGpuProperty).value_or(format::kLowest);
+      chunk.for_each_value([&](const format::Value& value) {
+        if (value.time < wrong_until) [[unlikely]] {
+          const format::Series& series = chunk.series[value.series];
+          if (series.is_counter() && series.name.starts_with("gpu")) return;
+        }
+        visit(value);
+      });
+    }
+
+    // A metric between steps is the last one's, and a counter's reading is none's.
+    const Step* step_of(const format::Value& value) {
+      StepCursor& steps = cursor(value.track);
+      return chunk.series[value.series].is_counter() ? steps.open_at(value.time)
+                                                     : steps.latest(value.time);
+    }
+
+    [[nodiscard]] bool has_measures() const {
+      return !chunk.body(format::RecordType::tickets).empty();
+    }
+    // Null for most scopes.
+    std::shared_ptr<const Measured> measured(uint64_t scope_id);
+
     const format::Chunk& chunk;
     const Process& process;
     const bool last;  // of its capture
 
    private:
     const RankView& view_;
-    uint32_t process_index_;
+    Part part_;
+    std::shared_ptr<const Measures> measures_;
     std::vector<std::optional<StepCursor>> cursors_;
   };
 

@@ -48,7 +48,8 @@ class ScopeCollector {
                      span.duration,
                      span.scope.child_ns,
                      !span.unclosed,
-                     is_phase});
+                     is_phase,
+                     part_.measured(span.scope.id)});
   }
 
  private:
@@ -72,8 +73,8 @@ void read_rows(const RankView& view, size_t part, std::vector<ScopeRow>& rows) {
 
 void read_rows(const RankView& view, size_t part, std::vector<ValueRow>& rows) {
   view.with_part(part, [&](OpenPart& open) {
-    open.chunk.for_each_value([&](const format::Value& value) {
-      const Step* step = open.cursor(value.track).latest(value.time);
+    open.for_each_value([&](const format::Value& value) {
+      const Step* step = open.step_of(value);
       if (!view.wants(step)) return;
       rows.push_back(
           {{&open.process, step, value.time}, open.chunk.series[value.series], value.value});
@@ -87,6 +88,7 @@ void read_rows(const RankView& view, size_t part, std::vector<EventRow>& rows) {
       const Step* step = open.cursor(event.track).open_at(event.time);
       if (!view.wants(step)) continue;
       rows.push_back({{&open.process, step, event.time},
+                      open.chunk.tracks[event.track].id,
                       open.chunk.tracks[event.track].name,
                       event.name,
                       event.args});

@@ -22,6 +22,7 @@ struct ScopeRow : Row {
   int64_t child_ns = 0;
   bool closed = false;
   bool is_phase = false;  // outermost in its step, on the step's own track
+  std::shared_ptr<const Measured> measured;
 };
 
 struct ValueRow : Row {
@@ -30,6 +31,7 @@ struct ValueRow : Row {
 };
 
 struct EventRow : Row {
+  uint64_t track = 0;
   std::string_view thread;
   std::string_view name;
   std::string_view args;

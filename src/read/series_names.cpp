@@ -43,7 +43,8 @@ const SeriesNames::Named& SeriesNames::add(const format::Series& series) {
     letter == '\0' ? name.append("\\x00") : name.append(1, letter);  // Arrow ends a name there
   }
   while (!take(name)) name.insert(0, key_of(series).first);
-  const Named named{std::move(name), in_order_.size(), series.is_counter()};
+  const bool counts = series.unit.empty() || series.unit == "B" || series.unit == "ns";
+  const Named named{std::move(name), in_order_.size(), series.is_counter() && counts};
   return *in_order_.emplace_back(&names_.emplace(key_of(series), named).first->second);
 }
 

@@ -19,7 +19,7 @@ class SeriesNames {
   struct Named {
     std::string name;
     size_t index;  // in order of arrival
-    bool is_counter;
+    bool is_integer;
   };
 
   const Named& add(const format::Series& series);

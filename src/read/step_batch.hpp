@@ -27,12 +27,18 @@ class StepBatches {
       rows.clear();
       read_rows(view_, part, rows);
       for (const RowType& row : rows) {
-        if (const auto found = position(row.step)) visit(*found, row);
+        if (const auto found = position(row.step); found && belongs(row)) visit(*found, row);
       }
     }
   }
 
  private:
+  // A worker's counters are about the worker.
+  [[nodiscard]] bool belongs(const ValueRow& row) const {
+    return !row.series.is_counter() || row.process == view_.processes()[row.step->process];
+  }
+  [[nodiscard]] static bool belongs(const ScopeRow& /*row*/) { return true; }
+
   [[nodiscard]] int64_t owns_until(const Step& step) const;
 
   const RankView& view_;

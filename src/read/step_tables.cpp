@@ -17,6 +17,31 @@ int64_t to_integer(double value) {
   return value > -9e18 && value < 9e18 ? static_cast<int64_t>(value) : 0;
 }
 
+// The time in which any of a step's device scopes was running, if all of them are known.
+class DeviceTime {
+ public:
+  void add(const Measured& measured) {
+    incomplete_ = incomplete_ || (measured.wanted_device && !measured.device);
+    if (const auto& device = measured.device)
+      intervals_.emplace_back(device->start, device->start + device->duration);
+  }
+
+  std::optional<int64_t> total() {
+    std::ranges::sort(intervals_);
+    int64_t total = 0;
+    int64_t reached = 0;
+    for (const auto& [start, end] : intervals_) {
+      total += std::max<int64_t>(end - std::max(start, reached), 0);
+      reached = std::max(reached, end);
+    }
+    return only_if(!incomplete_ && !intervals_.empty(), total);
+  }
+
+ private:
+  std::vector<std::pair<int64_t, int64_t>> intervals_;
+  bool incomplete_ = false;
+};
+
 class StepRows : public RowSource {
  public:
   StepRows(const std::vector<Rank>& ranks, const Selection& selection) {
@@ -36,7 +61,7 @@ class StepRows : public RowSource {
                                {"gap_ns", integer},
                                {"device_ns", integer}});
     for (const auto* named : names_.in_order()) {
-      table.columns.emplace_back(named->name, named->is_counter ? integer : real);
+      table.columns.emplace_back(named->name, named->is_integer ? integer : real);
     }
     if (overflowed_) {
       table.warnings.push_back("the steps table stops at " + std::to_string(kMostValueColumns) +
@@ -60,10 +85,17 @@ class StepRows : public RowSource {
         cells[named->index * rows + position].add(row);
     });
 
-    for (const Step* step : batches_->steps()) {
+    std::vector<DeviceTime> device_times(rows);
+    if (std::ranges::any_of(view_->processes(), &Capture::has_measures, &Process::capture)) {
+      batches_->for_each<ScopeRow>([&](size_t position, const ScopeRow& row) {
+        if (row.measured) device_times[position].add(*row.measured);
+      });
+    }
+
+    for (auto device = device_times.begin(); const Step* step : batches_->steps()) {
       add_row(table, *view_, {view_->processes()[step->process], step}, step->start,
               only_if(step->finished, step->duration()),
-              only_if(step->gap != format::kUnknown, step->gap), std::nullopt);
+              only_if(step->gap != format::kUnknown, step->gap), (device++)->total());
     }
     const Reduced* cell = cells.data();
     for (Column& column : std::span(table.columns).last(names_.in_order().size())) {

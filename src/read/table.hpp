@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,17 +12,23 @@
 
 namespace stepscope::read {
 
-// A column in Arrow's layout: int64, float64 or large_string.
+// A column in Arrow's layout: int64, float64, large_string or bool.
 class Column {
  public:
-  enum class Type : uint8_t { integer, real, text, json };
+  enum class Type : uint8_t { integer, real, text, json, boolean };
 
   Column(std::string name, Type type) : name(std::move(name)), type(type) {
     if (is_text()) words.push_back(0);
   }
 
-  void add(int64_t value) { push(value, true); }
-  void add(double value) { push(std::bit_cast<int64_t>(value), true); }
+  void add(int64_t value) { push(value); }
+  template <std::same_as<bool> Bool>
+  void add(Bool value) {
+    if (size % 64 == 0) words.push_back(0);
+    words.back() |= static_cast<int64_t>(uint64_t{value} << (size % 64));
+    count(true);
+  }
+  void add(double value) { push(std::bit_cast<int64_t>(value)); }
   void add(std::string_view value) {
     if (type == Type::json) {
       append_json_members(text += '{', parse_args(value));
@@ -29,9 +36,12 @@ class Column {
     } else {
       append_valid_utf8(text, value);
     }
-    push(static_cast<int64_t>(text.size()), true);
+    push(static_cast<int64_t>(text.size()));
   }
-  void add(std::nullopt_t /*null*/) { push(static_cast<int64_t>(text.size()), false); }
+  void add(std::nullopt_t /*null*/) {
+    if (type != Type::boolean || size % 64 == 0) words.push_back(static_cast<int64_t>(text.size()));
+    count(false);
+  }
 
   template <class T>
   void add(const std::optional<T>& value) {
@@ -44,14 +54,17 @@ class Column {
   Type type;
   size_t size = 0;
   std::vector<uint8_t> validity;
-  std::vector<int64_t> words;  // the values, or the offsets into `text`
+  std::vector<int64_t> words;  // the values, their bits, or the offsets into `text`
   std::string text;
 
  private:
-  void push(int64_t word, bool valid) {
+  void push(int64_t word) {
+    words.push_back(word);
+    count(true);
+  }
+  void count(bool valid) {
     if (size % 8 == 0) validity.push_back(0);
     if (valid) validity.back() |= static_cast<uint8_t>(1U << (size % 8));
-    words.push_back(word);
     ++size;
   }
 };

@@ -25,6 +25,7 @@ thread_local std::string start_error;
 bool flush_with_backlog(bool even_without) {
   const std::shared_ptr<Writer> writer = Recorder::get().writer();
   if (!writer) return true;
+  if (const auto poller = even_without ? Recorder::get().device_poller() : nullptr) poller->flush();
   Producer* producer = this_thread.producer != nullptr ? Producer::ready(true) : nullptr;
   if (producer != nullptr && !producer->write_backlog() &&
       !(writer->flush() && producer->write_backlog())) {
@@ -33,8 +34,9 @@ bool flush_with_backlog(bool even_without) {
   return !even_without || writer->flush();
 }
 
-void stop(const format::Ending& ending) noexcept {
+void stop(const format::Ending& ending, bool exiting = false) noexcept {
   guarded([&] {
+    if (exiting) Recorder::get().stop_probes(false);
     flush_with_backlog(false);
     Recorder::get().stop(ending);
   });
@@ -45,10 +47,11 @@ void stop(const format::Ending& ending) noexcept {
   pthread_atfork([] { Recorder::get().before_fork(); }, [] { Recorder::get().after_fork(false); },
                  [] { Recorder::get().after_fork(true); });
 #ifdef __GLIBC__
-  on_exit([](int status, void* /*unused*/) { stop({.exit_code = status & 0xff}); }, nullptr);
+  on_exit([](int status, void* /*unused*/) { stop({.exit_code = status & 0xff}, true); }, nullptr);
 #else
-  std::atexit([] { stop({}); });
+  std::atexit([] { stop({}, true); });
 #endif
+  choose_annotations();
   try {
     Recorder::get().arm_from_environment();
   } catch (const StartError& problem) {
@@ -60,6 +63,7 @@ void stop(const format::Ending& ending) noexcept {
 
 int stepscope_start(const char* path) noexcept {
   try {
+    choose_annotations();
     Recorder::get().start(path == nullptr ? "" : path);
     return 0;
   } catch (const StartError& problem) {
@@ -82,6 +86,11 @@ int stepscope_flush() noexcept {
 int stepscope_enabled() noexcept { return current_recording != 0 ? 1 : 0; }
 
 const uint32_t* stepscope_enabled_flag() noexcept {
+  static constexpr uint32_t kAlways = 1;
+  return annotating() ? &kAlways : stepscope_host_recording_number();
+}
+
+const uint32_t* stepscope_host_recording_number() noexcept {
   static_assert(sizeof current_recording == sizeof(uint32_t));
   return reinterpret_cast<const uint32_t*>(&current_recording);
 }
@@ -121,14 +130,16 @@ void stepscope_host_adopt(stepscope_text lineage) noexcept {
   guarded([&] { Recorder::get().adopt(view(lineage)); });
 }
 
-void stepscope_host_pause_writer() noexcept {
+void stepscope_host_pause_threads() noexcept {
   guarded([] {
+    if (const auto sampler = Recorder::get().sampler()) sampler->pause();
     if (const auto writer = Recorder::get().writer()) writer->pause();
   });
 }
 
-void stepscope_host_resume_writer() noexcept {
+void stepscope_host_resume_threads() noexcept {
   guarded([] {
+    if (const auto sampler = Recorder::get().sampler()) sampler->resume();
     if (const auto writer = Recorder::get().writer()) writer->resume();
   });
 }

@@ -1,7 +1,6 @@
 // The exported functions that record something.
-#include <cmath>
-
 #include "record/boundary.hpp"
+#include "record/fast_path.hpp"
 #include "record/recorder.hpp"
 
 namespace {
@@ -17,75 +16,64 @@ auto begin_with(Record record) noexcept {
   });
 }
 
+// `record` gets the token behind a handle, and the time of the end.
 template <class Record>
-void end_with(stepscope_token token, Record record) noexcept {
+void end_with(stepscope_token token, Record record, bool abandoned = false) noexcept {
   if (token == 0) return;
   guarded([&] {
-    if (Producer* producer = Producer::ready(true)) record(*producer);
+    Measurements::Finished end{.token = token};
+    if (Measurements::is_handle(token)) end = Recorder::get().measurements.finish(token, abandoned);
+    if (Producer* producer = end.token != 0 ? Producer::ready(true) : nullptr) {
+      record(*producer, end.token, end.ticks != Ring::kNow ? end.ticks : producer->ticks());
+    }
   });
 }
 
-format::Site site_of(const stepscope_scope_info& info) {
-  const auto amount = [](double value) { return std::isfinite(value) && value > 0 ? value : 0; };
-  return {.name = view(info.name),
-          .cat = view(info.cat),
-          .args = view(info.args),
-          .flops = amount(info.flops),
-          .bytes = amount(info.bytes)};
+void end_span(stepscope_token span, bool abandoned) noexcept {
+  end_with(
+      span,
+      [&](Producer& producer, uint64_t token, uint64_t ticks) {
+        producer.end_span(token, abandoned, ticks);
+      },
+      abandoned);
 }
 
-std::string_view step_name(const Producer& producer, stepscope_text name) {
-  return view(name).empty() ? "step" : producer.fit(view(name));
+void end_step(stepscope_token step, bool withdrawn) noexcept {
+  end_with(step, [&](Producer& producer, uint64_t token, uint64_t /*ticks*/) {
+    Recorder::get().steps.end(producer, token, withdrawn);
+  });
 }
+
+std::string_view step_name(stepscope_text name) { return view(name).empty() ? "step" : view(name); }
 
 Steps::Number step_number(int64_t number) {
   return number == STEPSCOPE_NEXT ? Steps::Number() : number;
 }
 
-[[gnu::always_inline]] inline bool has_room(const Cursor& cursor) {
-  return cursor.recording == current_recording.load(std::memory_order_relaxed) &&
-         cursor.next < cursor.limit;
-}
-
-// The compiler would otherwise ask the loader for the address again at each use.
-[[gnu::always_inline]] inline Cursor& this_cursor() {
-  Cursor* cursor = &this_thread.cursor;
-  asm("" : "+r"(cursor));
-  return *cursor;
-}
-
-[[gnu::noinline]] stepscope_token begin_site_slowly(uint32_t site) noexcept {
-  if (site == 0 || site > journal::kMaxSite) return 0;
-  return begin_with([&](Producer& producer) { return producer.begin_site(site); });
-}
-
-[[gnu::noinline]] void end_scope_slowly(stepscope_token scope) noexcept {
-  end_with(scope, [&](Producer& producer) { producer.end_scope(scope, producer.ticks()); });
+Steps::Number open_step_number(stepscope_text name) {
+  const Producer* producer = Producer::ready(true);
+  return producer != nullptr ? Recorder::get().steps.open_number(*producer, step_name(name))
+                             : std::nullopt;
 }
 
 }  // namespace
 
-stepscope_token stepscope_site_begin(uint32_t site) noexcept {
-  Cursor& cursor = this_cursor();
-  if (site - 1 >= journal::kMaxSite || !has_room(cursor)) [[unlikely]] {
-    return begin_site_slowly(site);
+stepscope_token stepscope::record::begin_site_slowly(uint32_t site) noexcept {
+  if (site == 0 || site > journal::kMaxSite) return 0;
+  if (annotating()) {
+    return guarded([&] {
+      const std::string row = Recorder::get().sites.row(site);
+      format::ByteReader in(row);
+      return row.empty() ? 0 : Recorder::get().measurements.begin(journal::read_site(in), 0, {});
+    });
   }
-  const uint64_t token = cursor.track_bits | site;
-  journal::Word* word = cursor.next++;
-  word->store(journal::first_word(read_cpu_counter(), site), std::memory_order_release);
-  return token;
+  return begin_with([&](Producer& producer) { return producer.begin_site(site); });
 }
 
-void stepscope_scope_end(stepscope_token scope) noexcept {
-  Cursor& cursor = this_cursor();
-  const uint64_t key = scope ^ cursor.track_bits;  // more than a key if the track is another
-  if (key >= journal::kEnd || !has_room(cursor)) [[unlikely]] {
-    end_scope_slowly(scope);
-    return;
-  }
-  journal::Word* word = cursor.next++;
-  word->store(journal::first_word(read_cpu_counter(), journal::kEnd | static_cast<uint32_t>(key)),
-              std::memory_order_release);
+void stepscope::record::end_scope_slowly(stepscope_token scope) noexcept {
+  end_with(scope, [](Producer& producer, uint64_t token, uint64_t ticks) {
+    producer.end_scope(token, ticks);
+  });
 }
 
 uint32_t stepscope_site_register(const stepscope_scope_info* info) noexcept {
@@ -95,39 +83,44 @@ uint32_t stepscope_site_register(const stepscope_scope_info* info) noexcept {
 }
 
 stepscope_token stepscope_scope_begin(const stepscope_scope_info* info) noexcept {
+  if (annotating()) return stepscope_measured_scope_begin(info, 0, nullptr);
   return begin_with([&](Producer& producer) { return producer.begin_scope(site_of(*info)); });
 }
 
 stepscope_token stepscope_span_begin(const stepscope_scope_info* info) noexcept {
+  if (annotating()) return stepscope_measured_span_begin(info, 0, nullptr);
   return begin_with([&](Producer& producer) { return producer.begin_span(site_of(*info)); });
 }
 
-void stepscope_span_end(stepscope_token span) noexcept {
-  end_with(span, [&](Producer& producer) { producer.end_span(span, false); });
-}
+void stepscope_span_end(stepscope_token span) noexcept { end_span(span, false); }
 
-void stepscope_span_abandon(stepscope_token span) noexcept {
-  end_with(span, [&](Producer& producer) { producer.end_span(span, true); });
-}
+void stepscope_span_abandon(stepscope_token span) noexcept { end_span(span, true); }
 
 stepscope_token stepscope_step_begin(stepscope_text name, int64_t number) noexcept {
-  return begin_with([&](Producer& producer) {
-    return Recorder::get().steps.begin(producer, step_name(producer, name), step_number(number));
+  const stepscope_token token = begin_with([&](Producer& producer) {
+    return Recorder::get().steps.begin(producer, producer.fit(step_name(name)),
+                                       step_number(number));
+  });
+  if (!annotating()) return token;
+  return guarded([&] {
+    return Recorder::get().measurements.annotate_step(
+        token, step_name(name), token != 0 ? open_step_number(name) : step_number(number));
   });
 }
 
-void stepscope_step_end(stepscope_token step) noexcept {
-  end_with(step, [&](Producer& producer) { Recorder::get().steps.end(producer, step, false); });
-}
+void stepscope_step_end(stepscope_token step) noexcept { end_step(step, false); }
 
-void stepscope_step_withdraw(stepscope_token step) noexcept {
-  end_with(step, [&](Producer& producer) { Recorder::get().steps.end(producer, step, true); });
-}
+void stepscope_step_withdraw(stepscope_token step) noexcept { end_step(step, true); }
 
 void stepscope_mark_step(stepscope_text name, int64_t number) noexcept {
   begin_with([&](Producer& producer) {
-    Recorder::get().steps.mark(producer, step_name(producer, name), step_number(number));
+    Recorder::get().steps.mark(producer, producer.fit(step_name(name)), step_number(number));
   });
+  if (annotating()) guarded([&] { annotate_mark(step_name(name), open_step_number(name)); });
+}
+
+int64_t stepscope_host_open_step(stepscope_text name) noexcept {
+  return guarded([&] { return open_step_number(name); }).value_or(STEPSCOPE_NEXT);
 }
 
 void stepscope_set_step(stepscope_text name, int64_t number) noexcept {

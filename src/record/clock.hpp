@@ -33,6 +33,7 @@ class Clock {
   // From `earlier` to now. Setting up a recording takes long enough for a first rate.
   [[nodiscard]] journal::Timebase timebase_since(const journal::Anchor& earlier) const;
 
+  [[nodiscard]] int64_t offset() const { return offset_; }
   [[nodiscard]] bool uses_cpu_counter() const { return uses_cpu_counter_; }
   [[nodiscard]] std::string_view name() const;
 

@@ -24,6 +24,57 @@ STEPSCOPE_API void stepscope_host_stop(stepscope_text exception, const int* exit
 STEPSCOPE_API void stepscope_host_adopt(stepscope_text lineage) noexcept;
 
 // Around a fork that should see no thread of ours.
-STEPSCOPE_API void stepscope_host_pause_writer() noexcept;
-STEPSCOPE_API void stepscope_host_resume_writer() noexcept;
+STEPSCOPE_API void stepscope_host_pause_threads() noexcept;
+STEPSCOPE_API void stepscope_host_resume_threads() noexcept;
+
+// A word that numbers the recordings, and is 0 while off.
+STEPSCOPE_API const uint32_t* stepscope_host_recording_number() noexcept;
+// The number of this task's innermost open step of that name, or STEPSCOPE_NEXT.
+STEPSCOPE_API int64_t stepscope_host_open_step(stepscope_text name) noexcept;
+
+// Beside the STEPSCOPE_MEASURE flags.
+enum {
+  STEPSCOPE_HOST_SPAN = 0x100,
+  STEPSCOPE_HOST_DEVICE_MEMORY = 0x200,  // the caller notes device memory at both ends
+};
+// `device` says whose default stream is meant, or is -1.
+STEPSCOPE_API stepscope_token stepscope_host_measured_begin(const stepscope_scope_info* info,
+                                                            unsigned measures, void* stream,
+                                                            int device) noexcept;
+// Fixes the time of its end, which must follow.
+STEPSCOPE_API void stepscope_host_stop_clock(stepscope_token token) noexcept;
+// The open scope or span has waited for the device.
+STEPSCOPE_API void stepscope_host_synced(stepscope_token token, int is_span) noexcept;
+
+// An allocator's level and high-water mark, each -1 if unknown.
+STEPSCOPE_API void stepscope_host_note_memory(stepscope_text source, int64_t current, int64_t peak,
+                                              int then_reset) noexcept;
+// The highest resident memory that a reset has made the kernel forget.
+STEPSCOPE_API int64_t stepscope_host_erased_peak() noexcept;
+
+// `kind` is a series kind of docs/format.md.
+STEPSCOPE_API void stepscope_host_value(stepscope_text name, stepscope_text unit, int kind,
+                                        double value) noexcept;
+// A value of this moment, whose number one of the next two brings.
+STEPSCOPE_API stepscope_token stepscope_host_late_value(stepscope_text name, stepscope_text unit,
+                                                        int kind) noexcept;
+// Null if it is lost.
+STEPSCOPE_API void stepscope_host_give_value(stepscope_token token, const double* value) noexcept;
+// From CUDA memory, in the stream's order. `type` is one of these plus the size in bytes.
+enum {
+  STEPSCOPE_ELEMENT_SIZE = 0xf,
+  STEPSCOPE_ELEMENT_FLOAT = 0x00,
+  STEPSCOPE_ELEMENT_BFLOAT = 0x10,
+  STEPSCOPE_ELEMENT_SIGNED = 0x20,
+  STEPSCOPE_ELEMENT_UNSIGNED = 0x30,
+};
+STEPSCOPE_API void stepscope_host_fetch_value(stepscope_token token, void* stream, int device,
+                                              uintptr_t address, int type) noexcept;
+
+// Whether the program has initialised CUDA, and this build can use it.
+STEPSCOPE_API int stepscope_host_cuda_running() noexcept;
+
+using stepscope_check_visitor = void (*)(void* context, stepscope_text name, int available,
+                                         stepscope_text detail);
+STEPSCOPE_API void stepscope_host_examine(stepscope_check_visitor visit, void* context) noexcept;
 }

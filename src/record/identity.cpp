@@ -1,13 +1,11 @@
 #include "record/identity.hpp"
 
-#include <sys/random.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 
-#include "os/descriptor.hpp"
 #include "os/process.hpp"
 #include "record/settings.hpp"
 
@@ -63,7 +61,7 @@ std::string job_identity() {
 
 std::string command_line() {
   constexpr size_t kLongest = 32 << 10;
-  std::string command = os::read_text("/proc/self/cmdline").substr(0, kLongest);
+  std::string command = os::command_line().substr(0, kLongest);
   if (command.ends_with('\0')) command.pop_back();
   return command;
 }
@@ -77,7 +75,7 @@ std::string_view take_field(std::string_view& text, char separator) {
 
 bool take_number(std::string_view& text, int64_t& number) {
   const std::string_view field = take_field(text, ';');
-  return std::from_chars(field.begin(), field.end(), number).ec == std::errc();
+  return std::from_chars(field.data(), field.data() + field.size(), number).ec == std::errc();
 }
 
 }  // namespace
@@ -153,7 +151,7 @@ std::string program_name() {
 
 format::CaptureId random_id() {
   format::CaptureId id{};
-  if (getrandom(id.data(), id.size(), GRND_NONBLOCK) != static_cast<ssize_t>(id.size())) {
+  if (!os::fill_randomly(id.data(), id.size())) {
     const std::array<int64_t, 2> unique{os::wall_ns(), getpid()};
     std::memcpy(id.data(), unique.data(), id.size());
   }

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "format/chunk_builder.hpp"
+#include "record/identity.hpp"
 #include "record/problem.hpp"
 
 namespace stepscope::record {
@@ -18,7 +19,6 @@ using journal::kPageSize;
 
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kPlainMemory = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack
 constexpr size_t kFirstAreaSize = 2 * kPageSize;
 
 // DataLoaders need shared memory too, and die without it.
@@ -32,6 +32,10 @@ bool leaves_room(int fd, size_t size) {
 
 }  // namespace
 
+std::string journal_name(const format::CaptureId& id) {
+  return std::string(journal::kPrefix).append(to_hex(id)).append(journal::kSuffix);
+}
+
 Journal::Journal(const Plan& plan) {
   const size_t size = journal::kPagesOffset + plan.max_pages * kPageSize;
   if (!plan.path.empty() && !create_file(plan, size)) {
@@ -42,7 +46,7 @@ Journal::Journal(const Plan& plan) {
   }
   if (path_.empty()) memory_ = os::Mapping(size, kReadWrite, kPlainMemory);
   if (!memory_) throw StartError(ENOMEM, "cannot map memory for the recorder");
-  madvise(memory_.data(), size, MADV_DONTFORK);
+  memory_.keep_from_children();
   header().id = plan.id;
   plan.capture.string().copy(header().capture_path.data(), header().capture_path.size());
 }
@@ -66,15 +70,8 @@ bool Journal::reserve(size_t offset, size_t size) {
   if (released_) return false;
   if (path_.empty()) return true;
   errno = ENOSPC;
-  if (!file_.status() || !os::within_file_size_limit(offset + size) ||
-      !leaves_room(file_.get(), size)) {
-    return false;
-  }
-  while (fallocate(file_.get(), 0, static_cast<off_t>(offset), static_cast<off_t>(size)) != 0) {
-    if (errno != EINTR) return false;
-  }
-  madvise(memory_.data() + offset, size, kPopulateWrite);
-  return true;
+  return file_.status() && os::within_file_size_limit(offset + size) &&
+         leaves_room(file_.get(), size) && memory_.reserve(file_.get(), offset, size);
 }
 
 bool Journal::reserve_area(const journal::Area& area, size_t& reserved, size_t needed) {

@@ -12,6 +12,8 @@
 
 namespace stepscope::record {
 
+std::string journal_name(const format::CaptureId& id);
+
 // This process's journal: a file in shared memory, or plain memory where that cannot be had.
 // Nothing is stored to before the file system has promised room for it, so there is no SIGBUS.
 class Journal {

@@ -1,9 +1,8 @@
 #include "record/producer.hpp"
 
 #include <pthread.h>
-#include <unistd.h>
 
-#include "os/descriptor.hpp"
+#include "os/thread.hpp"
 #include "record/recorder.hpp"
 
 namespace stepscope::record {
@@ -18,16 +17,13 @@ using journal::make_token;
 using Family = Ring::Family;
 using Role = Ring::Role;
 
-static_assert(2 * kMaxNameSize + kMaxArgsSize + 64 < journal::kMaxSite * sizeof(uint64_t));
+static_assert(2 * kMaxNameSize + kMaxArgsSize + 96 < journal::kMaxSite * sizeof(uint64_t));
 
 std::string default_thread_name() {
-  if (gettid() == getpid()) return "MainThread";
+  if (os::is_main_thread()) return "MainThread";
   static std::atomic<uint64_t> unnamed = 0;
-  // A thread that nobody has named inherits the program's name.
-  const std::string own = os::read_text("/proc/thread-self/comm");
-  return own.empty() || own == os::read_text("/proc/self/comm")
-             ? "thread-" + std::to_string(++unnamed)
-             : own.substr(0, own.size() - 1);
+  const std::string own = os::thread_name();
+  return own.empty() ? "thread-" + std::to_string(++unnamed) : own;
 }
 
 // A key's destructor runs after those of C++ thread_locals, which may still record.
@@ -64,7 +60,7 @@ Producer* Producer::ready(bool for_end) {
   const uint32_t recording = current_recording.load(std::memory_order_relaxed);
   if (recording == 0) return nullptr;
   Producer& producer = get();
-  if (producer.cursor_.recording != recording && !producer.attach(for_end)) return nullptr;
+  if (producer.cursor_.recording != recording && !producer.join(for_end)) return nullptr;
   TrackRef task;
   if (producer.find_task_ != nullptr) task.id = producer.find_task_(&task.inherits);
   producer.track_ = task.id != 0 ? task : TrackRef{.id = producer.thread_};
@@ -78,18 +74,22 @@ void Producer::abandon_in_child() {
   }
 }
 
-bool Producer::attach(bool for_end) {
+bool Producer::join(bool for_end) {
   auto [rings, recording] = Recorder::get().join(!for_end);
   if (!rings) return false;
+  attach(std::move(rings));
+  cursor_.recording = recording;
+  return true;
+}
+
+void Producer::attach(std::shared_ptr<Rings> rings) {
   ring_.reset();
   ring_ = std::make_unique<Ring>(std::move(rings), thread_, cursor_);
-  cursor_.recording = recording;
   cursor_.track_bits = make_token(thread_, 0);
   track_ = {.id = thread_};
   lost_step_ = false;
   if (name_.empty()) name_ = default_thread_name();
   send_name();
-  return true;
 }
 
 void Producer::set_name(std::string_view name) {
@@ -106,6 +106,11 @@ void Producer::send_name() {
 void Producer::follow_tasks(stepscope_task_finder finder) {
   find_task_ = finder;
   cursor_.limit = nullptr;
+}
+
+bool Producer::in_task() const {
+  uint64_t inherits = 0;
+  return find_task_ != nullptr && find_task_(&inherits) != 0;
 }
 
 std::string_view Producer::fit(std::string_view name) const {
@@ -131,7 +136,7 @@ format::ByteWriter& Producer::start_entry(Entry type) {
 bool Producer::submit(Ring::Item item) {
   item.track = track_;
   const bool kept = ring_->submit(item, item.code == journal::kLong ? entry_.view() : "");
-  cursor_.limit = find_task_ == nullptr ? ring_->fast_limit() : nullptr;
+  cursor_.limit = find_task_ == nullptr && !annotating() ? ring_->fast_limit() : nullptr;
   return kept;
 }
 
@@ -142,10 +147,12 @@ uint64_t Producer::begin_site(uint32_t site) {
              : 0;
 }
 
-uint64_t Producer::begin_interval(Entry type, Family family, uint64_t key,
-                                  const format::Site& site) {
+uint64_t Producer::begin_interval(Entry type, Family family, uint64_t key, const format::Site& site,
+                                  const format::Ticket& ticket) {
   const uint64_t token = make_token(track_.id, key);
   start_entry(type).uint(token);
+  entry_.uint(ticket.number);
+  entry_.uint(ticket.flags);
   journal::write_site(entry_, {.name = fit(site.name),
                                .cat = fit(site.cat),
                                .args = fit_args(site.args),
@@ -156,9 +163,15 @@ uint64_t Producer::begin_interval(Entry type, Family family, uint64_t key,
   return submit({.role = role, .family = family, .token = token}) ? token : 0;
 }
 
-uint64_t Producer::begin_scope(const format::Site& site) {
+uint64_t Producer::begin_scope(const format::Site& site, const format::Ticket& ticket) {
   const uint64_t key = journal::kLong | (++scopes_ & journal::kMaxSite);
-  return begin_interval(Entry::scope_begin, Family::scope, key, site);
+  return begin_interval(Entry::scope_begin, Family::scope, key, site, ticket);
+}
+
+void Producer::mark_synced(uint64_t token, bool is_span) {
+  start_entry(Entry::synced).uint(token);
+  entry_.uint(is_span ? 1 : 0);
+  submit({.role = Role::droppable});
 }
 
 void Producer::end_scope(uint64_t token, uint64_t ticks) {
@@ -171,15 +184,14 @@ void Producer::end_scope(uint64_t token, uint64_t ticks) {
   submit(item);
 }
 
-uint64_t Producer::begin_span(const format::Site& site) {
-  return begin_interval(Entry::span_begin, Family::span, ++spans_ & kKeyMask, site);
+uint64_t Producer::begin_span(const format::Site& site, const format::Ticket& ticket) {
+  return begin_interval(Entry::span_begin, Family::span, ++spans_ & kKeyMask, site, ticket);
 }
 
-void Producer::end_span(uint64_t token, bool abandoned) {
-  const uint64_t now = ticks();
+void Producer::end_span(uint64_t token, bool abandoned, uint64_t ticks) {
   start_entry(Entry::span_end).uint(token);
   entry_.uint(abandoned ? 1 : 0);
-  submit({.role = Role::end, .family = Family::span, .token = token, .ticks = now});
+  submit({.role = Role::end, .family = Family::span, .token = token, .ticks = ticks});
 }
 
 uint64_t Producer::begin_step(std::string_view name, int64_t number, unsigned flags,
@@ -210,15 +222,45 @@ void Producer::end_step(uint64_t token, int64_t number, bool withdrawn, uint64_t
   lost_step_ = !submit({.role = Role::end, .family = Family::step, .token = token, .ticks = ticks});
 }
 
+// After a lost step, it would be taken for a value of an earlier one.
+bool Producer::admits_value() {
+  if (lost_step_) ++shared().journal.header().dropped;
+  return !lost_step_;
+}
+
 void Producer::add_value(format::Series series, double value) {
-  if (lost_step_) {  // it would be taken for a value of an earlier step
-    ++shared().journal.header().dropped;
-    return;
-  }
+  if (!admits_value()) return;
   series.name = fit(series.name);
   series.unit = fit(series.unit);
   journal::write_value(start_entry(Entry::value), series, value);
   submit({.role = Role::droppable});
+}
+
+uint64_t Producer::begin_late_value(format::Series series) {
+  if (!admits_value()) return 0;
+  const uint64_t token = make_token(track_.id, ++late_values_ & kKeyMask);
+  start_entry(Entry::late_value).uint(token);
+  journal::write_series(entry_, {fit(series.name), fit(series.unit), series.kind});
+  return submit({.role = Role::droppable}) ? token : 0;
+}
+
+void Producer::end_late_value(uint64_t token, std::optional<double> value) {
+  start_entry(Entry::late_value_end).uint(token);
+  entry_.uint(value ? 1 : 0);
+  entry_.fixed(value.value_or(0));
+  submit({.role = Role::essential});
+}
+
+void Producer::add_device_interval(const format::DeviceInterval& interval, int64_t begun) {
+  start_entry(Entry::device_interval).sint(begun);
+  journal::write_interval(entry_, interval);
+  submit({.role = Role::droppable});
+}
+
+void Producer::add_memory(const format::MemoryUse& use, int64_t begun, uint64_t ticks) {
+  start_entry(Entry::memory).sint(begun);
+  journal::write_memory(entry_, use);
+  submit({.role = Role::droppable, .ticks = ticks});
 }
 
 void Producer::add_event(std::string_view name, std::string_view args) {

@@ -35,14 +35,19 @@ class Producer {
   // After a fork, this thread's ring is the parent's.
   static void abandon_in_child();
 
+  explicit Producer(Cursor& cursor) : cursor_(cursor) {}
+  void attach(std::shared_ptr<Rings> rings);
+
   void set_name(std::string_view name);
   void follow_tasks(stepscope_task_finder finder);
+  [[nodiscard]] bool in_task() const;
 
   uint64_t begin_site(uint32_t site);
-  uint64_t begin_scope(const format::Site& site);
+  uint64_t begin_scope(const format::Site& site, const format::Ticket& ticket = {});
+  void mark_synced(uint64_t token, bool is_span);
   void end_scope(uint64_t token, uint64_t ticks);
-  uint64_t begin_span(const format::Site& site);
-  void end_span(uint64_t token, bool abandoned);
+  uint64_t begin_span(const format::Site& site, const format::Ticket& ticket = {});
+  void end_span(uint64_t token, bool abandoned, uint64_t ticks);
 
   uint64_t begin_step(std::string_view name, int64_t number, unsigned flags, uint64_t ticks);
   void renumber_step(uint64_t token, int64_t number);
@@ -50,10 +55,15 @@ class Producer {
                 std::span<const journal::NamedValue> counters);
 
   void add_value(format::Series series, double value);
+  uint64_t begin_late_value(format::Series series);
+  void end_late_value(uint64_t token, std::optional<double> value);
+  void add_device_interval(const format::DeviceInterval& interval, int64_t begun);
+  void add_memory(const format::MemoryUse& use, int64_t begun, uint64_t ticks);
   void add_event(std::string_view name, std::string_view args);
   void add_property(std::string_view key, std::string_view value);
 
   bool write_backlog() { return ring_->write_backlog(); }
+  [[nodiscard]] uint32_t recording() const { return cursor_.recording; }
   [[nodiscard]] uint64_t thread() const { return thread_; }
   [[nodiscard]] uint64_t track() const { return track_.id; }
   [[nodiscard]] uint64_t ticks() const { return shared().clock.ticks(); }
@@ -63,13 +73,12 @@ class Producer {
   std::string_view fit(std::string_view name) const;
 
  private:
-  explicit Producer(Cursor& cursor) : cursor_(cursor) {}
-
-  bool attach(bool for_end);
+  bool join(bool for_end);
+  bool admits_value();
   void send_name();
   std::string_view fit_args(std::string_view args) const;
   uint64_t begin_interval(journal::Entry type, Ring::Family family, uint64_t key,
-                          const format::Site& site);
+                          const format::Site& site, const format::Ticket& ticket);
   format::ByteWriter& start_entry(journal::Entry type);
   bool submit(Ring::Item item);
 
@@ -83,6 +92,7 @@ class Producer {
   uint64_t scopes_ = 0;
   uint64_t spans_ = 0;
   uint64_t steps_ = 0;
+  uint64_t late_values_ = 0;
   bool lost_step_ = false;
 };
 

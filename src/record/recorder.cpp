@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "probe/library.hpp"
 #include "record/problem.hpp"
 #include "record/settings.hpp"
 
@@ -133,6 +134,7 @@ void Recorder::close(const format::Ending& ending) {
   handed_down_.reset();
   unsetenv(kLineageVariable);
   if (const auto session = std::move(session_)) {
+    session->stop_probes(true);
     dropped_ = session->rings->journal.header().dropped;
     session->writer->stop(ending);
   }
@@ -168,6 +170,18 @@ void Recorder::stop(const format::Ending& ending) {
   if (current_recording != 0 || session_) close(ending);
 }
 
+void Recorder::stop_probes(bool with_drivers) {
+  const std::scoped_lock lock(mutex_);
+  if (session_) session_->stop_probes(with_drivers);
+}
+
+void Recorder::leave_drivers_before_exit() {
+  // Around NVML's start, and again once CUDA has started.
+  static std::array<std::atomic<uint64_t>, 2> calls{};
+  if (calls.at(probe::cuda::running() ? 1 : 0)++ >= 3) return;
+  std::atexit([] { get().stop_probes(true); });
+}
+
 std::pair<std::shared_ptr<Rings>, uint32_t> Recorder::join(bool open) {
   const std::scoped_lock lock(mutex_);
   if (current_recording == 0) return {};
@@ -184,6 +198,16 @@ std::pair<std::shared_ptr<Rings>, uint32_t> Recorder::join(bool open) {
 std::shared_ptr<Writer> Recorder::writer() {
   const std::scoped_lock lock(mutex_);
   return session_ ? session_->writer : nullptr;
+}
+
+std::shared_ptr<Sampler> Recorder::sampler() {
+  const std::scoped_lock lock(mutex_);
+  return session_ ? session_->sampler : nullptr;
+}
+
+std::shared_ptr<DevicePoller> Recorder::device_poller() {
+  const std::scoped_lock lock(mutex_);
+  return session_ ? session_->device_poller : nullptr;
 }
 
 fs::path Recorder::run() {
@@ -203,6 +227,8 @@ bool Recorder::remember_property(const std::string& key, const std::string& valu
 
 void Recorder::before_fork() {
   mutex_.lock();
+  probe::lock_drivers_for_fork();
+  measurements.mutex.lock();
   sites.mutex.lock();
   steps.mutex.lock();
 }
@@ -210,11 +236,19 @@ void Recorder::before_fork() {
 void Recorder::after_fork(bool in_child) {
   steps.mutex.unlock();
   sites.mutex.unlock();
+  measurements.mutex.unlock();
+  probe::unlock_drivers_after_fork(in_child);
   const std::scoped_lock lock(std::adopt_lock, mutex_);
   if (!in_child) return;
 
   // Leaked, not destroyed: its locks may be held by threads that this process does not have.
-  if (const Session* session = session_.release()) session->writer->abandon_in_child();
+  if (const Session* session = session_.release()) {
+    session->writer->abandon_in_child();
+    if (session->sampler) session->sampler->abandon_in_child();
+  }
+  probe::cuda::abandon_in_child();
+  measurements.abandon_in_child();
+  properties_.erase(std::string(format::kAsyncDeviceProperty));
   sites.abandon_in_child();
   Producer::abandon_in_child();
   steps.forget_open_steps();

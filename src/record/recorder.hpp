@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "record/measurements.hpp"
 #include "record/session.hpp"
 #include "record/steps.hpp"
 
@@ -21,6 +22,7 @@ class Recorder {
 
   Sites sites;
   Steps steps;
+  Measurements measurements;
 
   void arm_from_environment();
   void adopt(std::string_view lineage);
@@ -28,10 +30,16 @@ class Recorder {
   // Throws StartError. An empty path picks the default.
   void start(const std::filesystem::path& path);
   void stop(const format::Ending& ending);
+  void stop_probes(bool with_drivers);
+
+  // Call when a driver comes into use. Exit handlers run last to first, so ours precedes its own.
+  static void leave_drivers_before_exit();
 
   // What a thread records into; null if nothing. With `open`, opens an armed recording.
   std::pair<std::shared_ptr<Rings>, uint32_t> join(bool open);
   std::shared_ptr<Writer> writer();
+  std::shared_ptr<Sampler> sampler();
+  std::shared_ptr<DevicePoller> device_poller();
   std::filesystem::path run();
   uint64_t dropped();
 

@@ -1,9 +1,9 @@
 #include "record/rings.hpp"
 
-#include <unistd.h>
-
 #include <cstring>
 #include <ranges>
+
+#include "os/thread.hpp"
 
 namespace stepscope::record {
 namespace {
@@ -82,7 +82,7 @@ journal::Lane* Rings::open_lane(uint64_t thread) {
   }
   journal::Lane& lane = journal.view().lane(free_lanes_.back());
   free_lanes_.pop_back();
-  lane.tid = static_cast<uint64_t>(gettid());
+  lane.tid = static_cast<uint64_t>(os::thread_id());
   lane.first_page = *page;
   lane.exited = 0;
   lane.thread = thread;

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "os/wakeup.hpp"
 #include "record/clock.hpp"
 #include "record/journal.hpp"
-#include "record/wakeup.hpp"
 
 namespace stepscope::record {
 
@@ -21,7 +21,7 @@ class Rings {
   Journal journal;
   const Clock clock;
   const int64_t started;  // on the monotonic clock
-  Wakeup wakeup;
+  os::Wakeup wakeup;      // of the writer
   std::atomic<int64_t> bytes_written = 0;
 
   // Takes no lock, unless the pool must grow because the writer has fallen behind.

@@ -38,8 +38,7 @@ Session Session::open(Plan plan, Sites& sites) {
                         .first_pages = plan.worker ? kFirstWorkerPages : kFirstPages,
                         .max_pages = buffer_pages + journal::kMaxLanes};
   if (!settings.journal_directory.empty()) {
-    journal.path = settings.journal_directory /
-                   std::string(journal::kPrefix).append(to_hex(id)).append(journal::kSuffix);
+    journal.path = settings.journal_directory / journal_name(id);
   }
 
   auto rings = std::make_shared<Rings>(journal, clock, buffer_pages, plan.started);
@@ -49,7 +48,7 @@ Session Session::open(Plan plan, Sites& sites) {
     rings = std::make_shared<Rings>(journal, clock, buffer_pages, plan.started);
     sites.copy_to(rings);
   }
-  if (rings->journal.error() != 0 && settings.journal_directory != journal::kDefaultDirectory &&
+  if (rings->journal.error() != 0 && settings.journal_directory != os::shared_memory_directory() &&
       !plan.worker) {
     warn("cannot keep a journal in " + settings.journal_directory.string() + ": " +
          os::describe_error(rings->journal.error()) +
@@ -72,7 +71,19 @@ Session Session::open(Plan plan, Sites& sites) {
                    .dead_journals = plan.worker ? "" : settings.journal_directory,
                    .gave_up = std::move(plan.gave_up)});
   writer->start(plan.create_now);
-  return {.rings = std::move(rings), .writer = std::move(writer)};
+  Session session{.rings = rings,
+                  .writer = std::move(writer),
+                  .device_poller = std::make_shared<DevicePoller>(rings)};
+  if (settings.sample_ms != 0) {
+    session.sampler = std::make_shared<Sampler>(rings, settings.sample_ms, plan.worker);
+    session.sampler->resume();
+  }
+  return session;
+}
+
+void Session::stop_probes(bool with_drivers) const {
+  device_poller->stop();
+  if (sampler) sampler->stop(with_drivers);
 }
 
 }  // namespace stepscope::record

@@ -3,7 +3,9 @@
 #include <functional>
 #include <memory>
 
+#include "record/device_poller.hpp"
 #include "record/identity.hpp"
+#include "record/sampler.hpp"
 #include "record/sites.hpp"
 #include "record/writer.hpp"
 
@@ -24,8 +26,12 @@ struct Session {
   // Throws StartError.
   static Session open(Plan plan, Sites& sites);
 
+  void stop_probes(bool with_drivers) const;
+
   std::shared_ptr<Rings> rings;
   std::shared_ptr<Writer> writer;
+  std::shared_ptr<Sampler> sampler;  // null if it is switched off
+  std::shared_ptr<DevicePoller> device_poller;
 };
 
 }  // namespace stepscope::record

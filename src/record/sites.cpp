@@ -16,6 +16,11 @@ uint32_t Sites::add(const format::Site& site) {
   return !rings_ || rings_->journal.store_sites(rows_.concatenated()) ? number : 0;
 }
 
+std::string Sites::row(uint32_t site) {
+  const std::scoped_lock lock(mutex);
+  return std::string(site - 1 < rows_.size() ? rows_[site - 1] : "");
+}
+
 bool Sites::copy_to(std::shared_ptr<Rings> rings) {
   const std::scoped_lock lock(mutex);
   rings_ = std::move(rings);

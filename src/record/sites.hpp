@@ -16,6 +16,9 @@ class Sites {
   // 0 if there is no room.
   uint32_t add(const format::Site& site);
 
+  // As journal::write_site() spells it; empty if there is no such site.
+  std::string row(uint32_t site);
+
   // Null when the recording ends. False if the journal has no room for them.
   bool copy_to(std::shared_ptr<Rings> rings);
 

@@ -34,11 +34,14 @@ constexpr std::array<Total, 8> kTotals{{
 
 }  // namespace
 
-StepCounters::StepCounters(int64_t own_writes)
-    : previous_(read(own_writes)), previous_time_(os::monotonic_ns()) {}
+StepCounters::StepCounters(int64_t own_writes) {
+  previous_ = read(own_writes);
+  previous_time_ = os::monotonic_ns();
+}
 
 HostCounters StepCounters::read(int64_t own_writes) {
-  HostCounters counters = probe_.read();
+  HostCounters counters = probe::read_process(files_);
+  probe::add_thread(counters, files_, previous_.thread);
   if (counters.write_bytes) *counters.write_bytes -= own_writes;
   return counters;
 }

@@ -22,7 +22,7 @@ class StepCounters {
  private:
   probe::HostCounters read(int64_t own_writes);
 
-  probe::HostProbe probe_;
+  probe::KernelFiles files_;
   probe::HostCounters previous_;
   int64_t previous_time_ = 0;
   int64_t steps_ = 0;

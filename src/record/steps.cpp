@@ -129,6 +129,12 @@ void Steps::set_number(Producer* producer, std::string_view name, int64_t number
   requested_numbers_[std::string(name)] = number;
 }
 
+Steps::Number Steps::open_number(const Producer& producer, std::string_view name) {
+  const std::scoped_lock lock(mutex);
+  const auto step = innermost(producer.track(), name);
+  return step == open_.end() ? Number() : step->number;
+}
+
 Steps::Summary Steps::summary() {
   const std::scoped_lock lock(mutex);
   Summary summary;

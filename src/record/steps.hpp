@@ -25,6 +25,7 @@ class Steps {
   // An empty name takes any; `producer` is null while off.
   void set_number(Producer* producer, std::string_view name, int64_t number);
 
+  Number open_number(const Producer& producer, std::string_view name);
   Summary summary();
 
   // When a thread ends.

@@ -1,13 +1,11 @@
 #include "record/writer.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
-#include <thread>
 
 #include "journal/recovery.hpp"
+#include "os/thread.hpp"
 #include "record/problem.hpp"
 
 namespace stepscope::record {
@@ -50,24 +48,11 @@ void Writer::start(bool create_now) {
 
 int Writer::launch() {
   if (running_ || done_) return 0;
-  // The program's signals must not be delivered to this thread.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int error = 0;
-  try {
-    std::thread([self = shared_from_this()] { self->run(); }).detach();
-    running_ = true;
-  } catch (const std::exception&) {
-    error = EAGAIN;
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return error;
+  running_ = os::start_thread("stepscope", [self = shared_from_this()] { self->run(); });
+  return running_ ? 0 : EAGAIN;
 }
 
 void Writer::run() {
-  pthread_setname_np(pthread_self(), "stepscope");
   try {
     serve();
   } catch (const std::exception& problem) {
@@ -84,7 +69,7 @@ void Writer::run() {
 
 void Writer::serve() {
   std::unique_lock lock(mutex_);
-  tid_ = gettid();
+  tid_ = os::thread_id();
   while (!done_) {
     const uint64_t asked = flushes_asked_;
     const std::optional<format::Ending> ending = ending_;
@@ -161,12 +146,9 @@ void Writer::pause() {
   ++pauses_;
   rings_->wakeup.ring();
   if (!changed_.wait_until(lock, deadline, [&] { return !running_; })) return;
-  const int tid = std::exchange(tid_, 0);
+  const int64_t tid = std::exchange(tid_, 0);
   lock.unlock();
-  // The kernel counts a thread for a moment after its last instruction.
-  while (tid != 0 && tgkill(getpid(), tid, 0) == 0 && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(20us);
-  }
+  os::wait_until_gone(tid, deadline);
 }
 
 void Writer::resume() {

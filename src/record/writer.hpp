@@ -51,7 +51,7 @@ class Writer : public std::enable_shared_from_this<Writer> {
   std::condition_variable changed_;
   bool running_ = false;
   bool done_ = false;
-  int tid_ = 0;
+  int64_t tid_ = 0;
   int pauses_ = 0;
   uint64_t flushes_asked_ = 0;
   uint64_t flushes_done_ = 0;

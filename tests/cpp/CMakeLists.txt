@@ -1,5 +1,9 @@
 enable_language(C)
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)  # from Debian's package
+else()
+  find_package(GTest REQUIRED)
+endif()
 include(GoogleTest)
 
 set(strict -Wall -Wextra -Wpedantic -Werror)
@@ -13,7 +17,10 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(cpp_tests support.cpp ${sources})
 target_compile_options(cpp_tests PRIVATE -O1)
 target_link_libraries(cpp_tests PRIVATE
-  c_caller stepscope::stepscope stepscope_reader GTest::gtest_main)
+  c_caller stepscope::stepscope stepscope_reader stepscope_probe GTest::gmock_main)
+target_compile_definitions(cpp_tests PRIVATE
+  CUDA_DOUBLE="$<TARGET_FILE:double_cuda>" IOKIT_DOUBLE="$<TARGET_FILE:double_iokit>")
+add_dependencies(cpp_tests double_cuda double_iokit)
 gtest_discover_tests(cpp_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 foreach(build enabled disabled)

@@ -19,6 +19,9 @@ int main() {
   STEPSCOPE_SCOPE("literal", "data");
   STEPSCOPE_SCOPE(counted());
   STEPSCOPE_SCOPE("options", {"data", {{"n", 1}, {"text", "x"}}, 2, 3});
+  STEPSCOPE_DEVICE_SCOPE("device", nullptr);
+  STEPSCOPE_DEVICE_SCOPE("device", nullptr, {"", {}, 0, 0, stepscope::Memory::on});
+  stepscope::begin_on_device("span", nullptr).end();
   const stepscope::Step step("eval");
   const stepscope::Scope scope("named");
   stepscope::Span span = stepscope::begin("span");

@@ -17,7 +17,7 @@ class Limits : public RunTest {
   void start_without_writer() const {
     setenv("STEPSCOPE_BUFFER_MB", "1", 1);
     start(run_path);
-    stepscope_host_pause_writer();
+    stepscope_host_pause_threads();
   }
 
   static void flood() {

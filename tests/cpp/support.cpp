@@ -25,6 +25,9 @@ bool is_null(const read::Column& column, size_t row) {
 
 std::string cell(const read::Column& column, size_t row) {
   if (is_null(column, row)) return "-";
+  if (column.type == read::Column::Type::boolean) {
+    return ((column.words[row / 64] >> (row % 64)) & 1) != 0 ? "true" : "false";
+  }
   const int64_t word = column.words[row];
   if (column.is_text())
     return {column.text.data() + word, column.text.data() + column.words[row + 1]};

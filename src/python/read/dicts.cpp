@@ -77,7 +77,8 @@ nb::dict describe_ending(const read::Ending& ending) {
 nb::dict properties_under(const read::Process& process, std::string_view prefix) {
   nb::dict dict;
   for (const auto& [key, value] : process.capture.properties()) {
-    if (key.starts_with(prefix)) dict[to_str(key.substr(prefix.size()))] = to_str(value);
+    if (key.starts_with(prefix) && !value.empty())
+      dict[to_str(key.substr(prefix.size()))] = to_str(value);
   }
   return dict;
 }
@@ -104,6 +105,9 @@ nb::dict describe_process(const read::Process& process) {
        {"versions", properties_under(process, "version.")},
        {"tags", properties_under(process, "tag.")},
        {"clock", text("clock")},
+       {"async_device", text(format::kAsyncDeviceProperty)},
+       {"devices", properties_under(process, "device.")},
+       {"unavailable", properties_under(process, "unavailable.")},
        {"capture", process.capture.path().filename().string()},
        {"dropped", process.dropped},
        {"shortened", process.shortened},
@@ -149,6 +153,7 @@ nb::dict describe_steps(const analyze::Summary::Steps& steps, const analyze::Val
 }
 
 nb::dict describe_tree_row(const analyze::TreeRow& row) {
+  using analyze::MemoryStats;
   using analyze::Percentiles;
   return make_dict({{"step_name", row.step_name},
                     {"thread", row.thread},
@@ -169,21 +174,42 @@ nb::dict describe_tree_row(const analyze::TreeRow& row) {
                     {"bytes", row.bytes},
                     {"gflops_per_second", row.gflops_per_second()},
                     {"gbytes_per_second", row.gbytes_per_second()},
-                    {"flops_per_byte", row.flops_per_byte()}});
+                    {"flops_per_byte", row.flops_per_byte()},
+                    {"timing", row.timing()},
+                    {"device_ns", row.device_ns()},
+                    {"device_calls", row.measures.device_calls},
+                    {"memory_calls", row.measures.memory().calls},
+                    {"memory_delta", row.memory(&MemoryStats::delta)},
+                    {"memory_peak", row.memory(&MemoryStats::peak)},
+                    {"memory_peak_exact", row.memory(&MemoryStats::exact)},
+                    {"memory_source", row.memory(&MemoryStats::source)}});
 }
 
 nb::dict describe_values(const std::pair<const format::Series, analyze::ValueStats>& entry) {
   const auto& [series, stats] = entry;
   const bool any_finite = stats.count > stats.nonfinite;
-  return make_dict({{"name", series.name},
-                    {"unit", read::only_if(!series.unit.empty(), series.unit)},
-                    {"count", stats.count},
-                    {"nonfinite", stats.nonfinite},
-                    {"first", stats.first.value},
-                    {"last", stats.last.value},
-                    {"min", read::only_if(any_finite, stats.min)},
-                    {"max", read::only_if(any_finite, stats.max)},
-                    {"total", read::only_if(series.adds_up(), stats.sum)}});
+  return make_dict(
+      {{"name", series.name},
+       {"unit", read::only_if(!series.unit.empty(), series.unit)},
+       {"count", stats.count},
+       {"nonfinite", stats.nonfinite},
+       {"first", stats.first.value},
+       {"last", stats.last.value},
+       {"min", read::only_if(any_finite, stats.min)},
+       {"max", read::only_if(any_finite, stats.max)},
+       {"mean",
+        read::only_if(any_finite, stats.sum / static_cast<double>(stats.count - stats.nonfinite))},
+       {"total", read::only_if(series.adds_up(), stats.sum)}});
+}
+
+nb::dict describe_failure(const analyze::OutOfMemory& failure) {
+  return make_dict({{"attempt", failure.process->attempt},
+                    {"rank", failure.process->rank},
+                    {"pid", failure.process->pid},
+                    {"time_ns", failure.time},
+                    {"step_name", step_name_of(failure.step)},
+                    {"step", number_of(failure.step)},
+                    {"args", failure.args}});
 }
 
 }  // namespace
@@ -232,8 +258,10 @@ nb::dict describe_summary(const analyze::Summary& summary) {
                       {{"attempt", process->attempt},
                        {"rank", process->rank},
                        {"pid", process->pid},
+                       {"role", process->worker ? "worker" : "main"},
                        {"values", list_of(summary.values.counters.at(process), describe_values)}});
                 })},
+       {"out_of_memory", list_of(summary.out_of_memory, describe_failure)},
        {"warnings", to_list(summary.warnings)}});
 }
 

@@ -36,7 +36,11 @@ nb::list describe_columns(const read::Table& table) {
     buffers.append(buffer(column.words));
     if (column.is_text()) buffers.append(buffer(column.text));
     const bool real = column.type == read::Column::Type::real;
-    const char* type = column.is_text() ? "large_string" : real ? "float64" : "int64";
+    const bool boolean = column.type == read::Column::Type::boolean;
+    const char* type = column.is_text() ? "large_string"
+                       : real           ? "float64"
+                       : boolean        ? "bool"
+                                        : "int64";
     columns.append(nb::make_tuple(python::to_str(column.name), type, column.size, buffers));
   }
   return columns;

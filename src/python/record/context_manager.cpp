@@ -25,10 +25,10 @@ PyTypeObject* binder_type = nullptr;
 PyTypeObject* bound_type = nullptr;
 Spares<Bound> spares;
 
-PyObject* call_bound(PyObject* callable, PyObject* const* /*args*/, size_t /*count*/,
+PyObject* call_bound(PyObject* callable, PyObject* const* args, size_t count,
                      PyObject* /*keywords*/) {
   const Bound* bound = reinterpret_cast<Bound*>(callable);
-  return bound->action(bound->self);
+  return bound->action(bound->self, PyVectorcall_NARGS(count) > 0 && args[0] != Py_None);
 }
 
 void dealloc_bound(PyObject* object) {

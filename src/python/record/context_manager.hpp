@@ -31,18 +31,25 @@ class Spares {
   size_t count_ = 0;
 };
 
-using Action = PyObject* (*)(PyObject* self);
+// `failed` tells __exit__ of an exception.
+using Action = PyObject* (*)(PyObject* self, bool failed);
 
-// Makes instances of `type` bind its method `name` to `action`, which ignores any arguments.
+// Makes instances of `type` bind its method `name` to `action`.
 bool bind_cheaply(PyTypeObject* type, const char* name, Action action);
 
 template <Action Enter, Action Exit>
 PyTypeObject* add_context_manager(PyObject* module, const char* name, size_t size,
-                                  destructor dealloc, PyMethodDef further = {}) {
-  static std::array<PyMethodDef, 4> methods{{
-      {"__enter__", [](PyObject* self, PyObject*) { return Enter(self); }, METH_NOARGS, nullptr},
-      {"__exit__", [](PyObject* self, PyObject*) { return Exit(self); }, METH_VARARGS, nullptr},
-      further,
+                                  destructor dealloc, std::array<PyMethodDef, 2> further = {}) {
+  static std::array<PyMethodDef, 5> methods{{
+      {"__enter__", [](PyObject* self, PyObject*) { return Enter(self, false); }, METH_NOARGS,
+       nullptr},
+      {"__exit__",
+       [](PyObject* self, PyObject* args) {
+         return Exit(self, PyTuple_GET_SIZE(args) > 0 && PyTuple_GET_ITEM(args, 0) != Py_None);
+       },
+       METH_VARARGS, nullptr},
+      further[0],
+      further[1],
   }};
   PyTypeObject* type = add_type(module, name, size, dealloc, methods.data());
   const bool bound = type != nullptr && bind_cheaply(type, "__enter__", Enter) &&

@@ -3,19 +3,10 @@
 #include <cstdlib>
 #include <string>
 
-#include "python/record/support.hpp"
+#include "python/record/devices.hpp"
 
 namespace stepscope::python {
 namespace {
-
-template <class Call>
-auto without_gil(Call call) {
-  struct Unlocked {
-    PyThreadState* state = PyEval_SaveThread();
-    ~Unlocked() { PyEval_RestoreThread(state); }
-  } const unlocked;
-  return call();
-}
 
 PyObject* start(PyObject* /*module*/, PyObject* args) {
   const char* path = nullptr;
@@ -41,6 +32,7 @@ PyObject* stop(PyObject* /*module*/, PyObject* args) {
 }
 
 PyObject* flush(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (frameworks_seen && !call_devices(Hook::collect_values, {})) return nullptr;
   return PyBool_FromLong(without_gil(stepscope_flush));
 }
 
@@ -135,8 +127,8 @@ std::array<PyMethodDef, 17> functions{{
     {"adopt", adopt, METH_VARARGS, nullptr},
     {"get_variable", get_variable, METH_VARARGS, nullptr},
     {"new_track", new_track, METH_NOARGS, nullptr},
-    {"pause_writer", call<stepscope_host_pause_writer>, METH_NOARGS, nullptr},
-    {"resume_writer", call<stepscope_host_resume_writer>, METH_NOARGS, nullptr},
+    {"pause_threads", call<stepscope_host_pause_threads>, METH_NOARGS, nullptr},
+    {"resume_threads", call<stepscope_host_resume_threads>, METH_NOARGS, nullptr},
     {"set_helpers", set_helpers, METH_VARARGS, nullptr},
 }};
 

@@ -4,11 +4,12 @@
 PyMODINIT_FUNC PyInit__record() {
   using namespace stepscope::python;
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "stepscope._record", nullptr, -1};
-  recording_flag = stepscope_enabled_flag();
+  recording_flag = stepscope_host_recording_number();
+  wanted_flag = stepscope_enabled_flag();
   Owned module(PyModule_Create(&definition));
   const bool ready = module && prepare_tasks() && add_control(module.get()) &&
-                     add_scopes(module.get()) && add_steps(module.get()) &&
-                     add_values(module.get()) &&
+                     add_devices(module.get()) && add_scopes(module.get()) &&
+                     add_steps(module.get()) && add_values(module.get()) &&
                      PyModule_AddStringConstant(module.get(), "version", STEPSCOPE_VERSION) == 0;
   return ready ? module.release() : nullptr;
 }

@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "python/record/context_manager.hpp"
+#include "python/record/devices.hpp"
 #include "python/record/holds.hpp"
+#include "python/record/measured.hpp"
 #include "python/record/site_cache.hpp"
 
 namespace stepscope::python {
@@ -16,6 +18,7 @@ struct Scope {
   double flops;
   double bytes;
   uint32_t site;
+  unsigned measures;
   bool settled;  // whether a decorator's site has been asked for
   Holds holds;
 };
@@ -23,6 +26,8 @@ struct Scope {
 struct Span {
   PyObject base;
   stepscope_token token;
+  unsigned measures;
+  PyObject* stream;
 };
 
 PyTypeObject* scope_type = nullptr;
@@ -36,7 +41,14 @@ Span& as_span(PyObject* self) { return *reinterpret_cast<Span*>(self); }
 PyObject* new_scope(PyObject* name, PyObject* cat) {
   Scope* scope = spare_scopes.make(scope_type);
   if (scope == nullptr) return nullptr;
-  *scope = {.base = scope->base, .name = Py_NewRef(name), .cat = Py_XNewRef(cat)};
+  // In pieces: past 80 bytes, the compiler would clear it with a slow string instruction.
+  scope->name = Py_NewRef(name);
+  scope->cat = Py_XNewRef(cat);
+  scope->args = nullptr;
+  scope->flops = scope->bytes = 0;
+  scope->site = scope->measures = 0;
+  scope->settled = false;
+  scope->holds = {};
   return &scope->base;
 }
 
@@ -61,11 +73,12 @@ bool read_amount(PyObject* value, const char* what, double& amount) {
 
 [[gnu::noinline]] PyObject* parse_scope(const char* function, PyObject* const* args,
                                         Py_ssize_t count, PyObject* keywords) {
-  static constexpr std::array kNames{"name", "cat", "args", "flops", "bytes"};
+  static constexpr std::array kNames{"name",  "cat",    "args",   "flops",
+                                     "bytes", "device", "memory", "sync"};
   std::array<PyObject*, kNames.size()> values{};
   if (!Signature{function, kNames, 1, 2}.parse(args, count, keywords, values.data()))
     return nullptr;
-  const auto [name, cat, arguments, flops, bytes] = values;
+  const auto [name, cat, arguments, flops, bytes, device, memory, sync] = values;
   if (!check_str(name, "name") || !check_str(cat, "cat")) return nullptr;
   if (is_given(arguments) && !PyDict_Check(arguments)) {
     return PyErr_Format(PyExc_TypeError, "args must be a dict, not %s",
@@ -75,8 +88,9 @@ bool read_amount(PyObject* value, const char* what, double& amount) {
   if (!self) return nullptr;
   Scope& scope = as_scope(self.get());
   if (is_given(arguments) && PyDict_GET_SIZE(arguments) > 0) scope.args = Py_NewRef(arguments);
-  const bool valid =
-      read_amount(flops, "flops", scope.flops) && read_amount(bytes, "bytes", scope.bytes);
+  const bool valid = read_amount(flops, "flops", scope.flops) &&
+                     read_amount(bytes, "bytes", scope.bytes) &&
+                     parse_measures(device, memory, sync, scope.measures);
   return valid ? self.release() : nullptr;
 }
 
@@ -89,41 +103,85 @@ PyObject* make_scope(PyObject* /*module*/, PyObject* const* args, Py_ssize_t cou
 }
 
 // Passes the scope's description to `use`. False, with an exception set, on failure.
-template <class Result>
-[[gnu::noinline]] bool describe(Scope& scope, Result (*use)(const stepscope_scope_info*) noexcept,
-                                Result& result) {
+template <class Use>
+[[gnu::noinline]] bool describe(Scope& scope, Use use) {
   const Owned json(scope.args != nullptr ? PyObject_CallOneArg(helpers.args_to_json, scope.args)
                                          : nullptr);
   if (scope.args != nullptr && !json) return false;
   const Text name(scope.name);
   const Text cat(scope.cat);
   const Text args(json.get());
-  const stepscope_scope_info info{name, cat, args, scope.flops, scope.bytes};
-  result = use(&info);
-  return true;
+  return use(stepscope_scope_info{name, cat, args, scope.flops, scope.bytes});
 }
 
-PyObject* scope_enter(PyObject* self) {
+bool begin_described(Scope& scope, bool span, stepscope_token& token, Owned& stream) {
+  return describe(scope, [&](const stepscope_scope_info& info) {
+    if (scope.measures != 0 && recording()) {
+      return begin_measured(info, scope.measures | (span ? unsigned{STEPSCOPE_HOST_SPAN} : 0),
+                            token, stream);
+    }
+    token = (span ? stepscope_span_begin : stepscope_scope_begin)(&info);
+    return true;
+  });
+}
+
+PyObject* scope_enter(PyObject* self, bool /*failed*/) {
   Scope& scope = as_scope(self);
+  Owned annotation;
+  if (jax_is_tracing != nullptr && jax_traces()) [[unlikely]] {
+    annotation = call_devices(Hook::annotate, {scope.name});
+    if (!annotation) return nullptr;
+  }
   stepscope_token token = 0;
-  if (recording()) {
+  Owned stream;
+  if (wanted()) {
     if (!note_place()) return nullptr;
-    const bool plain = scope.args == nullptr && scope.flops == 0 && scope.bytes == 0;
+    const bool plain =
+        scope.args == nullptr && scope.flops == 0 && scope.bytes == 0 && scope.measures == 0;
     const uint32_t site =
         scope.site == 0 && plain ? site_cache.find(scope.name, scope.cat) : scope.site;
     if (site != 0) {
       token = stepscope_site_begin(site);
-    } else if (!describe(scope, stepscope_scope_begin, token)) {
+    } else if (!begin_described(scope, false, token, stream)) {
       return nullptr;
     }
   }
-  scope.holds.push(token);
+  scope.holds.push(token, annotation.release(), stream.release());
   return Py_NewRef(self);
 }
 
-PyObject* scope_exit(PyObject* self) {
-  if (const stepscope_token token = as_scope(self).holds.pop()) stepscope_scope_end(token);
+// After an exception, the device may never finish.
+[[gnu::noinline]] PyObject* exit_slowly(Scope& scope, bool failed) {
+  const Hold hold = scope.holds.pop();
+  const unsigned measures = scope.measures;
+  const Owned annotation(hold.annotation);
+  const Owned stream(hold.stream);
+  if (!end_measured(hold.token, failed ? measures & ~kSync : measures)) return nullptr;
+  if (annotation && !call_devices(Hook::end_annotation, {annotation.get()})) return nullptr;
   Py_RETURN_NONE;
+}
+
+PyObject* scope_exit(PyObject* self, bool failed) {
+  Scope& scope = as_scope(self);
+  if (scope.measures != 0 || !scope.holds.is_plain()) [[unlikely]] {
+    return exit_slowly(scope, failed);
+  }
+  if (const stepscope_token token = scope.holds.pop_token()) stepscope_scope_end(token);
+  Py_RETURN_NONE;
+}
+
+PyObject* scope_sync(PyObject* self, PyObject* args) {
+  PyObject* value = Py_None;
+  if (PyArg_ParseTuple(args, "|O:sync", &value) == 0) return nullptr;
+  Holds& holds = as_scope(self).holds;
+  if (holds.innermost() == nullptr) {
+    return PyErr_Format(PyExc_RuntimeError, "sync() must be called inside its scope");
+  }
+  bool waited = false;
+  if (recording() && !wait_for_devices(value, waited)) return nullptr;
+  if (const Hold* hold = waited ? holds.innermost() : nullptr)
+    stepscope_host_synced(hold->token, 0);
+  return Py_NewRef(value);
 }
 
 // For one call of a decorated function. Unlike a pair of calls, `with` cannot be interrupted
@@ -132,7 +190,11 @@ PyObject* copy_for_call(PyObject* /*module*/, PyObject* self) {
   if (!Py_IS_TYPE(self, scope_type)) return PyErr_Format(PyExc_TypeError, "not a scope");
   Scope& scope = as_scope(self);
   if (!scope.settled && recording()) [[unlikely]] {
-    if (!describe(scope, stepscope_site_register, scope.site)) return nullptr;
+    const auto settle = [&](const stepscope_scope_info& info) {
+      scope.site = stepscope_site_register(&info);
+      return true;
+    };
+    if (scope.measures == 0 && !describe(scope, settle)) return nullptr;
     scope.settled = true;
   }
   PyObject* made = new_scope(scope.name, scope.cat);
@@ -142,6 +204,7 @@ PyObject* copy_for_call(PyObject* /*module*/, PyObject* self) {
   copy.flops = scope.flops;
   copy.bytes = scope.bytes;
   copy.site = scope.site;
+  copy.measures = scope.measures;
   return made;
 }
 
@@ -149,29 +212,39 @@ PyObject* copy_for_call(PyObject* /*module*/, PyObject* self) {
 PyObject* scope_reduce(PyObject* self, PyObject* /*unused*/) {
   const Scope& scope = as_scope(self);
   const Owned module(PyImport_ImportModule("stepscope._profile"));
-  PyObject* rebuild = module ? PyObject_GetAttrString(module.get(), "_rebuild_scope") : nullptr;
-  return Py_BuildValue("N(ONOdd)", rebuild, scope.name,
+  PyObject* rebuild = module ? PyObject_GetAttrString(module.get(), "_make_scope") : nullptr;
+  const auto has = [&](unsigned flag) { return PyBool_FromLong(scope.measures & flag); };
+  return Py_BuildValue("N(ONOddNNN)", rebuild, scope.name,
                        scope.cat != nullptr ? Py_NewRef(scope.cat) : PyUnicode_FromString(""),
-                       scope.args != nullptr ? scope.args : Py_None, scope.flops, scope.bytes);
+                       scope.args != nullptr ? scope.args : Py_None, scope.flops, scope.bytes,
+                       has(STEPSCOPE_MEASURE_DEVICE),
+                       (scope.measures & STEPSCOPE_MEASURE_PEAK_MEMORY) != 0
+                           ? PyUnicode_FromString("peak")
+                           : has(STEPSCOPE_MEASURE_MEMORY),
+                       has(kSync));
 }
 
 PyObject* begin_span(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                      PyObject* keywords) {
   const Owned scope(parse_scope("begin", args, count, keywords));
   Owned span(scope ? PyType_GenericAlloc(span_type, 0) : nullptr);
-  if (!span || !recording()) return span.release();
-  const bool begun = note_place() && describe(as_scope(scope.get()), stepscope_span_begin,
-                                              as_span(span.get()).token);
+  if (!span || !wanted()) return span.release();
+  as_span(span.get()).measures = as_scope(scope.get()).measures | STEPSCOPE_HOST_SPAN;
+  Owned stream;
+  const bool begun = note_place() && begin_described(as_scope(scope.get()), true,
+                                                     as_span(span.get()).token, stream);
+  as_span(span.get()).stream = stream.release();
   return begun ? span.release() : nullptr;
 }
 
 PyObject* span_end(PyObject* self, PyObject* /*unused*/) {
-  stepscope_span_end(std::exchange(as_span(self).token, 0));
+  if (!end_measured(std::exchange(as_span(self).token, 0), as_span(self).measures)) return nullptr;
   Py_RETURN_NONE;
 }
 
 void span_dealloc(PyObject* self) {
   stepscope_span_abandon(as_span(self).token);
+  Py_XDECREF(as_span(self).stream);
   free_instance(self);
 }
 
@@ -182,10 +255,12 @@ std::array<PyMethodDef, 2> span_methods{{
 
 std::array<PyMethodDef, 4> functions{{
     {"scope", as_method(make_scope), METH_FASTCALL | METH_KEYWORDS,
-     "scope(name, cat='', *, args=None, flops=0, bytes=0)\n--\n\n"
+     "scope(name, cat='', *, args=None, flops=0, bytes=0, device=False, memory=False, sync=False)"
+     "\n--\n\n"
      "Time a `with` block. Scopes nest, per thread and per asyncio task."},
     {"begin", as_method(begin_span), METH_FASTCALL | METH_KEYWORDS,
-     "begin(name, cat='', *, args=None, flops=0, bytes=0)\n--\n\n"
+     "begin(name, cat='', *, args=None, flops=0, bytes=0, device=False, memory=False, sync=False)"
+     "\n--\n\n"
      "Begin a span, which may overlap others and end on any thread."},
     {"copy_for_call", copy_for_call, METH_O, "copy_for_call(scope, /)\n--\n\n"},
 }};
@@ -195,7 +270,10 @@ std::array<PyMethodDef, 4> functions{{
 bool add_scopes(PyObject* module) {
   scope_type = add_context_manager<scope_enter, scope_exit>(
       module, "stepscope.Scope", sizeof(Scope), scope_dealloc,
-      {"__reduce__", scope_reduce, METH_NOARGS, nullptr});
+      {{{"__reduce__", scope_reduce, METH_NOARGS, nullptr},
+        {"sync", scope_sync, METH_VARARGS,
+         "sync($self, value=None, /)\n--\n\n"
+         "While recording, wait until the device has computed `value`. Returns `value`."}}});
   span_type = add_type(module, "stepscope.Span", sizeof(Span), span_dealloc, span_methods.data());
   return scope_type != nullptr && span_type != nullptr &&
          PyModule_AddFunctions(module, functions.data()) == 0;

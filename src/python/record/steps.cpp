@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "python/record/context_manager.hpp"
+#include "python/record/devices.hpp"
 #include "python/record/holds.hpp"
 
 namespace stepscope::python {
@@ -50,11 +51,35 @@ bool prepare_to_step() {
   return true;
 }
 
+bool annotate(PyObject* name, int64_t fallback) {
+  if (!jax_traces()) return true;
+  int64_t number = stepscope_host_open_step(Text(name));
+  if (number == STEPSCOPE_NEXT) number = fallback;
+  const Owned known(number != STEPSCOPE_NEXT ? PyLong_FromLongLong(number) : nullptr);
+  return call_devices(Hook::annotate_step, {name, known.get()}) != nullptr;
+}
+
+// The allocators' counters are read while the step is still open.
+bool before_end(PyObject* name, bool recorded) {
+  recorded = recorded && recording();
+  if (!frameworks_seen || (!recorded && jax_is_tracing == nullptr)) return true;
+  return call_devices(Hook::before_step_end, {name, recorded ? Py_True : Py_False}) != nullptr;
+}
+
 // Nothing if an exception is set.
 std::optional<stepscope_token> begin(const StepArguments& arguments) {
-  if (!recording()) return 0;
-  if (!prepare_to_step()) return std::nullopt;
-  return stepscope_step_begin(Text(arguments.name), arguments.number);
+  if (wanted() && !prepare_to_step()) return std::nullopt;
+  const stepscope_token token =
+      wanted() ? stepscope_step_begin(Text(arguments.name), arguments.number) : 0;
+  if (annotate(arguments.name, arguments.number)) return token;
+  stepscope_step_withdraw(token);
+  return std::nullopt;
+}
+
+PyObject* end(stepscope_token token, PyObject* name, bool withdrawn) {
+  const bool fine = before_end(name, token != 0 && !withdrawn);
+  (withdrawn ? stepscope_step_withdraw : stepscope_step_end)(token);
+  return fine ? Py_NewRef(Py_None) : nullptr;
 }
 
 PyObject* make_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
@@ -66,16 +91,15 @@ PyObject* make_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
   return self;
 }
 
-PyObject* step_enter(PyObject* self) {
+PyObject* step_enter(PyObject* self, bool /*failed*/) {
   const auto token = begin(as_step(self).arguments);
   if (!token) return nullptr;
   as_step(self).holds.push(*token);
   Py_RETURN_NONE;
 }
 
-PyObject* step_exit(PyObject* self) {
-  stepscope_step_end(as_step(self).holds.pop());
-  Py_RETURN_NONE;
+PyObject* step_exit(PyObject* self, bool /*failed*/) {
+  return end(as_step(self).holds.pop().token, as_step(self).arguments.name, false);
 }
 
 void step_dealloc(PyObject* self) {
@@ -88,10 +112,9 @@ PyObject* mark_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
                     PyObject* keywords) {
   StepArguments arguments;
   if (!parse("mark_step", false, args, count, keywords, arguments)) return nullptr;
-  if (recording()) {
-    if (!prepare_to_step()) return nullptr;
-    stepscope_mark_step(Text(arguments.name), arguments.number);
-  }
+  if ((wanted() && !prepare_to_step()) || !before_end(arguments.name, true)) return nullptr;
+  if (wanted()) stepscope_mark_step(Text(arguments.name), arguments.number);
+  if (!annotate(arguments.name, STEPSCOPE_NEXT)) return nullptr;
   Py_RETURN_NONE;
 }
 
@@ -111,10 +134,10 @@ PyObject* begin_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t cou
   return token ? PyLong_FromUnsignedLongLong(*token) : nullptr;
 }
 
-template <void (*End)(stepscope_token) noexcept>
-PyObject* with_token(PyObject* /*module*/, PyObject* token) {
-  if (PyLong_CheckExact(token)) End(PyLong_AsUnsignedLongLongMask(token));
-  Py_RETURN_NONE;
+template <bool Withdrawn>
+PyObject* end_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+  if (count != 2 || !PyLong_CheckExact(args[0])) return PyErr_Format(PyExc_TypeError, "not a step");
+  return end(PyLong_AsUnsignedLongLongMask(args[0]), args[1], Withdrawn);
 }
 
 std::array<PyMethodDef, 7> functions{{
@@ -127,9 +150,9 @@ std::array<PyMethodDef, 7> functions{{
      "set_step(number, name=None)\n--\n\n"
      "Give `number` to the open step, or else to the next, and count on from there."},
     {"begin_step", as_method(begin_step), METH_FASTCALL, "begin_step(number, name, /)\n--\n\n"},
-    {"end_step", with_token<stepscope_step_end>, METH_O, "end_step(token, /)\n--\n\n"},
-    {"withdraw_step", with_token<stepscope_step_withdraw>, METH_O,
-     "withdraw_step(token, /)\n--\n\n"},
+    {"end_step", as_method(end_step<false>), METH_FASTCALL, "end_step(token, name, /)\n--\n\n"},
+    {"withdraw_step", as_method(end_step<true>), METH_FASTCALL,
+     "withdraw_step(token, name, /)\n--\n\n"},
 }};
 
 }  // namespace

@@ -5,6 +5,7 @@
 namespace stepscope::python {
 
 const uint32_t* recording_flag = nullptr;
+const uint32_t* wanted_flag = nullptr;
 Helpers helpers;
 
 Text::Text(PyObject* str) {

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <type_traits>
 
 #include "record/host.h"
 
@@ -19,6 +20,25 @@ using Owned = std::unique_ptr<PyObject, Release>;
 
 extern const uint32_t* recording_flag;
 inline bool recording() { return __atomic_load_n(recording_flag, __ATOMIC_RELAXED) != 0; }
+
+// Steps and scopes are also wanted by an NVTX tool.
+extern const uint32_t* wanted_flag;
+inline bool wanted() { return __atomic_load_n(wanted_flag, __ATOMIC_RELAXED) != 0; }
+
+// While Python exits, taking the GIL back unwinds a daemon thread, so that is not left to a
+// destructor. `call` must not throw.
+template <class Call>
+auto without_gil(Call call) {
+  PyThreadState* state = PyEval_SaveThread();
+  if constexpr (std::is_void_v<decltype(call())>) {
+    call();
+    PyEval_RestoreThread(state);
+  } else {
+    const auto result = call();
+    PyEval_RestoreThread(state);
+    return result;
+  }
+}
 
 // Python's own parts, given by set_helpers().
 struct Helpers {
@@ -69,6 +89,7 @@ void free_instance(PyObject* self);
 
 // Each adds its file's functions and types to the module.
 bool add_control(PyObject* module);
+bool add_devices(PyObject* module);
 bool add_scopes(PyObject* module);
 bool add_steps(PyObject* module);
 bool add_values(PyObject* module);

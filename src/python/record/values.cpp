@@ -1,4 +1,6 @@
 // metric(), work() and event().
+#include "format/records.hpp"
+#include "python/record/devices.hpp"
 #include "python/record/tasks.hpp"
 
 namespace stepscope::python {
@@ -25,20 +27,16 @@ bool has_several_elements(PyObject* value) {
   return several;
 }
 
-// While off, the value is checked but not read: reading a tensor may wait for its device.
-bool read_number(PyObject* name, PyObject* value, bool on, double& number) {
-  if (PyFloat_Check(value)) [[likely]] {
-    number = PyFloat_AS_DOUBLE(value);
-    return true;
-  }
+bool check_number(PyObject* name, PyObject* value) {
   const PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
   if (methods == nullptr || (methods->nb_float == nullptr && methods->nb_index == nullptr) ||
       PyUnicode_Check(value)) {
     return reject(PyExc_TypeError, name, value);
   }
-  if (has_several_elements(value)) return reject(PyExc_ValueError, name, value);
-  if (!on) return true;
+  return !has_several_elements(value) || reject(PyExc_ValueError, name, value);
+}
 
+bool read_number(PyObject* name, PyObject* value, double& number) {
   Owned item;
   // float() warns about a tensor that needs a gradient, and refuses an array of shape (1,).
   if (!PyLong_Check(value) && PyObject_HasAttr(value, item_name) != 0) {
@@ -50,12 +48,29 @@ bool read_number(PyObject* name, PyObject* value, bool on, double& number) {
   return PyErr_ExceptionMatches(PyExc_TypeError) != 0 && reject(PyExc_TypeError, name, value);
 }
 
-bool read_reduce(PyObject* value, int& reduce) {
+// While off, the value is checked but not read.
+PyObject* record(PyObject* name, PyObject* unit, format::SeriesKind kind, PyObject* value) {
+  const bool is_float = PyFloat_Check(value);
+  if (!is_float && !check_number(name, value)) return nullptr;
+  if (!recording()) Py_RETURN_NONE;
+  if (!note_place()) return nullptr;
+  if (frameworks_seen && !is_float && !PyLong_Check(value)) {
+    const Owned code(PyLong_FromLong(static_cast<long>(kind)));
+    const Owned deferred(call_devices(Hook::defer_value, {value, name, unit, code.get()}));
+    if (deferred.get() != Py_False) return deferred ? Py_NewRef(Py_None) : nullptr;
+  }
+  double number = is_float ? PyFloat_AS_DOUBLE(value) : 0;
+  if (!is_float && !read_number(name, value, number)) return nullptr;
+  stepscope_host_value(Text(name), Text(unit), static_cast<int>(kind), number);
+  Py_RETURN_NONE;
+}
+
+bool read_reduce(PyObject* value, format::SeriesKind& kind) {
   const auto is = [&](const char* word) {
     return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, word) == 0;
   };
   if (value == nullptr || is("last")) return true;
-  reduce = STEPSCOPE_REDUCE_SUM;
+  kind = format::SeriesKind::summed_metric;
   if (is("sum")) return true;
   PyErr_Format(PyExc_ValueError, "reduce must be 'last' or 'sum', not %R", value);
   return false;
@@ -68,18 +83,12 @@ PyObject* metric(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
   if (!Signature{"metric", kNames, 2, 3}.parse(args, count, keywords, values.data()))
     return nullptr;
   const auto [name, value, unit, how] = values;
-  const bool on = recording();
-  int reduce = STEPSCOPE_REDUCE_LAST;
-  double number = 0;
+  auto kind = format::SeriesKind::metric;
   if (!check_str(name, "name") || (is_given(unit) && !check_str(unit, "unit")) ||
-      !read_reduce(how, reduce) || !read_number(name, value, on, number)) {
+      !read_reduce(how, kind)) {
     return nullptr;
   }
-  if (on) {
-    if (!note_place()) return nullptr;
-    stepscope_metric(Text(name), number, Text(unit), reduce);
-  }
-  Py_RETURN_NONE;
+  return record(name, unit, kind, value);
 }
 
 PyObject* work(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
@@ -87,14 +96,7 @@ PyObject* work(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, Py
   std::array<PyObject*, kNames.size()> values{};
   if (!Signature{"work", kNames, 2, 2}.parse(args, count, keywords, values.data())) return nullptr;
   const auto [amount, unit] = values;
-  const bool on = recording();
-  double number = 0;
-  if (!check_str(unit, "unit") || !read_number(unit, amount, on, number)) return nullptr;
-  if (on) {
-    if (!note_place()) return nullptr;
-    stepscope_work(number, Text(unit));
-  }
-  Py_RETURN_NONE;
+  return check_str(unit, "unit") ? record(unit, unit, format::SeriesKind::work, amount) : nullptr;
 }
 
 PyObject* event(PyObject* /*module*/, PyObject* args, PyObject* keywords) {

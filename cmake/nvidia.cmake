@@ -1,0 +1,40 @@
+# NVIDIA's headers, from its wheels or its toolkit. A probe whose header is missing is left out, and
+# `stepscope doctor` says so. The drivers are loaded at run time.
+set(nvidia_places "")
+if(NOT APPLE)
+  find_package(Python QUIET COMPONENTS Interpreter)
+  if(Python_Interpreter_FOUND)
+    execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
+      OUTPUT_VARIABLE python_path)
+    foreach(folder IN LISTS python_path)
+      file(GLOB wheels "${folder}/nvidia/*/include")
+      list(APPEND nvidia_places ${wheels})
+    endforeach()
+  endif()
+  list(APPEND nvidia_places ${CUDAToolkit_ROOT}/include $ENV{CUDA_HOME}/include
+    $ENV{CUDA_PATH}/include /usr/local/cuda/include)
+endif()
+
+function(add_nvidia_probe name header)
+  if(NOT APPLE)
+    # Not cached, as an isolated build's folders are gone by the next one.
+    find_path(folder ${header} HINTS ${nvidia_places} NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
+  endif()
+  if(folder)
+    file(GLOB sources CONFIGURE_DEPENDS src/probe/nvidia/${name}*.cpp)
+    target_include_directories(nvidia_headers SYSTEM INTERFACE ${folder})
+  else()
+    set(sources src/probe/absent/${name}.cpp)
+    if(STEPSCOPE_DEVELOP AND NOT APPLE)
+      message(FATAL_ERROR "The tests need ${header}: pip install -r requirements-build.txt")
+    endif()
+    message(STATUS "stepscope: building without ${name}, as ${header} was not found")
+  endif()
+  target_sources(stepscope_probe PRIVATE ${sources})
+endfunction()
+
+add_library(nvidia_headers INTERFACE)
+add_nvidia_probe(cuda cuda.h)
+add_nvidia_probe(nvml nvml.h)
+add_nvidia_probe(nvtx nvtx3/nvToolsExt.h)
+target_link_libraries(stepscope_probe PRIVATE nvidia_headers)

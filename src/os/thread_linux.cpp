@@ -1,0 +1,36 @@
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "os/descriptor.hpp"
+#include "os/thread.hpp"
+
+namespace stepscope::os {
+
+int64_t thread_id() { return gettid(); }
+bool is_main_thread() { return gettid() == getpid(); }
+
+std::string thread_name() {
+  // A thread that nobody has named inherits the program's name.
+  const std::string own = read_text("/proc/thread-self/comm");
+  return own.empty() || own == read_text("/proc/self/comm") ? "" : own.substr(0, own.size() - 1);
+}
+
+void name_this_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
+
+void wait_until_gone(int64_t thread, std::chrono::steady_clock::time_point deadline) {
+  while (thread != 0 && tgkill(getpid(), static_cast<pid_t>(thread), 0) == 0 &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+}  // namespace stepscope::os

@@ -1,0 +1,31 @@
+// The way to stepscope._devices, which adapts the frameworks.
+#pragma once
+
+#include "python/record/support.hpp"
+
+namespace stepscope::python {
+
+// Set by watch_frameworks().
+extern bool frameworks_seen;
+extern PyObject* jax_is_tracing;  // null without JAX
+
+// Its functions, in the order of its HOOKS.
+enum class Hook : uint8_t {
+  annotate,
+  annotate_step,
+  before_step_end,
+  collect_values,
+  current_stream,
+  defer_value,
+  end_annotation,
+  note_memory,
+  wait
+};
+
+// Imports that module if need be. Null arguments become None.
+Owned call_devices(Hook hook, std::initializer_list<PyObject*> arguments);
+
+// Whether JAX's profiler is recording, and so wants annotations.
+bool jax_traces();
+
+}  // namespace stepscope::python
