@@ -34,9 +34,11 @@ def _text(value: object) -> str:
         return value
     try:
         return str(value)
-    except (TimeoutError, InterruptedError):  # a signal handler's, and the program's to see
-        raise
-    except Exception:
+    except Exception as error:
+        from ._signals import raised_by_handler
+
+        if raised_by_handler(error):
+            raise
         return f"<{type(value).__name__}>"
 
 

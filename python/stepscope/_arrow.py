@@ -12,6 +12,7 @@ from ._read import Run, Selection, Table, TableStream
 _TYPES: dict[str, Any] = {
     "int64": pa.int64(),
     "float64": pa.float64(),
+    "bool": pa.bool_(),
     "large_string": pa.large_string(),
 }
 _LARGEST_STRING_COLUMN = 2**31 - 1
@@ -48,6 +49,7 @@ def stream(
         warnings.extend(empty.warnings())
         while (table := source.next_batch()) is not None:
             yield from to_arrow(table).to_batches()
+            del table  # before the next is made
             progress(source.progress())
 
     return to_arrow(empty).schema, batches()

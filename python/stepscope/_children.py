@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import _record
+from . import _frameworks, _record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def is_being_spawned() -> bool:
 
 
 def _exit(status: int) -> NoReturn:
+    _frameworks.before_stop()
     _record.stop("", status)
     _real_exit(status)
 
@@ -81,6 +82,7 @@ def _arrive(lineage: str) -> _Courier:
     _record.adopt(os.fsencode(lineage))
     mirror_environment()
     watch_exit_if_child()
+    _frameworks.after_start()
     return _Courier()
 
 

@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from . import _args, _children, _import_hook, _places, _record, _recording
+from . import _args, _children, _frameworks, _places, _record, _recording
 
 
 def on_import() -> None:
@@ -16,11 +16,13 @@ def on_import() -> None:
         after_in_child=_children.after_fork, after_in_parent=_children.watch_daemon_workers
     )
     if sys.version_info >= (3, 12):  # these warn about a fork beside any other thread
-        os.register_at_fork(before=_record.pause_writer, after_in_parent=_record.resume_writer)
-    _import_hook.when_imported("torch._dynamo", _prepare_for_torch_compile)
+        os.register_at_fork(before=_record.pause_threads, after_in_parent=_record.resume_threads)
+    if _record.enabled():
+        _join_recording()
+    _frameworks.watch()
 
-    if not _record.enabled():
-        return
+
+def _join_recording() -> None:
     if _is_our_command():
         _record.stop("")
         return
@@ -45,13 +47,8 @@ def _is_our_command() -> bool:
     return os.path.basename(program) == "stepscope"
 
 
-def _prepare_for_torch_compile() -> None:
-    from .frameworks import _dynamo
-
-    _dynamo.register_stand_ins()
-
-
 def _on_exit() -> None:
+    _frameworks.at_exit()
     # Without an exception, the recorder stops by itself later, and learns the exit status.
     if not _record.enabled():
         return

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
 
 STANDARD_OUTPUT = "-"
 
 
 def _beside(path: Path) -> Path:
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
+    return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
 
 
 @contextlib.contextmanager
@@ -54,6 +55,8 @@ def whole_file(path: str) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def whole_directory(path: str) -> Iterator[Path]:
     """In a directory that exists, files of the same names are replaced and the others stay."""
+    import shutil
+
     if path == STANDARD_OUTPUT:
         raise ValueError("this export is a directory, and cannot go to standard output")
     target = Path(os.path.realpath(path))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import _args, _children, _places, _record
+from . import _args, _children, _frameworks, _places, _record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,6 +82,7 @@ def start(
     summary_so_far = _record.summary()
     # Such a child belongs to its parent's run, and creates nothing before its first event.
     if not (_children.is_being_spawned() and _record.enabled()):
+        _frameworks.before_stop()
         try:
             _record.start(encoded_path)
         finally:
@@ -89,6 +90,7 @@ def start(
         for key, value in encoded_tags.items():
             _record.set_tag(key, value)
     _children.watch_exit_if_child()
+    _frameworks.after_start()
 
     if _current is None or _current._number != _record.recording_number():
         if _current is not None:
@@ -103,6 +105,7 @@ def stop() -> None:
 
 
 def _stop(exception: str, *exit_code: int) -> None:
+    _frameworks.before_stop()
     _children.note_daemon_workers()
     _places.note_versions()
     _record.stop(exception, *exit_code)

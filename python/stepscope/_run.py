@@ -180,6 +180,8 @@ class Run:
         end_ns = max(process["ending"]["last_seen_ns"] for process in info["processes"])
         since_ns = None if last_ns is None else max(end_ns - last_ns, 0)
         summary = self._reader.summarize(select(ranks=ranks, since_ns=since_ns))
+        for failure in summary["out_of_memory"]:
+            failure["args"] = _from_json(failure["args"])
         return {
             "schema_version": _SCHEMA_VERSION,
             "findings": [],

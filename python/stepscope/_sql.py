@@ -22,7 +22,7 @@ class _Scannable:
         self._start = start
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._start().__arrow_c_stream__()
+        return self._start().__arrow_c_stream__()  # type: ignore[no-untyped-call]
 
 
 @contextlib.contextmanager

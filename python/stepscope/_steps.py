@@ -50,7 +50,7 @@ class _Epoch(Generic[T]):
 
     def __next__(self) -> T:
         source = self._source
-        end_step(self._step)
+        end_step(self._step, source.name)
         self._step = begin_step(source.number, source.name)
         try:
             with scope("data", "data"):
@@ -59,7 +59,7 @@ class _Epoch(Generic[T]):
                 item = next(self._iterator)
         except BaseException as error:
             self.is_over = isinstance(error, StopIteration)
-            withdraw_step(self._step)
+            withdraw_step(self._step, source.name)
             self._step = 0
             raise
         if source.number is not None:
@@ -67,13 +67,14 @@ class _Epoch(Generic[T]):
         return item
 
     def close(self) -> None:
-        end_step(self._step)
+        end_step(self._step, self._source.name)
         self._step = 0
         self._iterator = iter(())
         self.is_over = True
 
-    def __del__(self, end_step: Callable[[int], None] = end_step) -> None:
-        end_step(self._step)
+    def __del__(self, end_step: Callable[[int, str], None] = end_step) -> None:
+        if not self.is_over:
+            end_step(self._step, self._source.name)
 
 
 class Steps(Generic[T]):

@@ -12,14 +12,15 @@ from typing import Any
 from ._record import Scope, copy_for_call
 
 Function = Callable[..., Any]
+_Maker = Callable[[Function, Scope], Function]
 
 
-def wrap(target: Any, describe: Callable[[str], Scope]) -> Any:
-    """`describe` makes the scope, given the function's default name."""
+def wrap(target: Any, describe: Callable[[str, bool], Scope], sync: bool) -> Any:
+    """`describe` makes the scope, given the function's default name and whether the scope waits."""
     if isinstance(target, (staticmethod, classmethod)):
-        return type(target)(wrap(target.__func__, describe))
+        return type(target)(wrap(target.__func__, describe, sync))
     if isinstance(target, types.MethodType):  # stays bound, so that a copy of its owner rebinds it
-        return types.MethodType(wrap(target.__func__, describe), target.__self__)
+        return types.MethodType(wrap(target.__func__, describe, sync), target.__self__)
     if isinstance(target, type) or not callable(target):
         kind = "class" if isinstance(target, type) else type(target).__name__
         raise TypeError(f"profile takes a function or a name, not a {kind}")
@@ -27,8 +28,11 @@ def wrap(target: Any, describe: Callable[[str], Scope]) -> Any:
     name = _default_name(target)
     make_wrapper = _wrapper_maker(target)
     if make_wrapper is _wrap_call and not isinstance(target, types.FunctionType):
-        return _ProfiledObject(target, describe(name))
-    wrapper = make_wrapper(target, describe(name))
+        return _ProfiledObject(target, describe(name, False), sync)
+    if sync and make_wrapper in _WAITING:
+        wrapper = _WAITING[make_wrapper](target, describe(name, False))
+    else:
+        wrapper = make_wrapper(target, describe(name, sync))
     # torch.compile keeps at most 8 compilations for each code object, so each needs its own.
     code = wrapper.__code__
     awaitable = getattr(target, "__code__", code).co_flags & inspect.CO_ITERABLE_COROUTINE
@@ -44,20 +48,23 @@ def wrap(target: Any, describe: Callable[[str], Scope]) -> Any:
 class _ProfiledObject:
     """For a callable that is no function, and has attributes and a way of binding of its own."""
 
-    def __init__(self, target: Function, scope: Scope) -> None:
+    def __init__(self, target: Function, scope: Scope, sync: bool) -> None:
         functools.update_wrapper(self, target, updated=())
         self._stepscope_target = target
         self._stepscope_scope = scope
+        self._stepscope_sync = sync
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with copy_for_call(self._stepscope_scope):
-            return self._stepscope_target(*args, **kwargs)
+        with copy_for_call(self._stepscope_scope) as entered:
+            result = self._stepscope_target(*args, **kwargs)
+            return entered.sync(result) if self._stepscope_sync else result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         target: Any = self._stepscope_target
         if instance is None or not hasattr(type(target), "__get__"):
             return self
-        return _ProfiledObject(target.__get__(instance, owner), self._stepscope_scope)
+        bound = target.__get__(instance, owner)
+        return _ProfiledObject(bound, self._stepscope_scope, self._stepscope_sync)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("__", "_stepscope", "_torchdynamo")):
@@ -68,7 +75,11 @@ class _ProfiledObject:
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return _ProfiledObject, (self._stepscope_target, self._stepscope_scope)
+        return _ProfiledObject, (
+            self._stepscope_target,
+            self._stepscope_scope,
+            self._stepscope_sync,
+        )
 
 
 def _default_name(function: Function) -> str:
@@ -81,7 +92,7 @@ def _default_name(function: Function) -> str:
     return f"{module}.{named.__qualname__}" if module else named.__qualname__
 
 
-def _wrapper_maker(function: Function) -> Callable[[Function, Scope], Function]:
+def _wrapper_maker(function: Function) -> _Maker:
     if inspect.isasyncgenfunction(function):
         return _wrap_async_generator
     if inspect.iscoroutinefunction(function):
@@ -103,6 +114,28 @@ def _wrap_coroutine(function: Function, scope: Scope) -> Function:
             return await function(*args, **kwargs)
 
     return wrapper
+
+
+def _wrap_call_and_wait(function: Function, scope: Scope) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with copy_for_call(scope) as entered:
+            return entered.sync(function(*args, **kwargs))
+
+    return wrapper
+
+
+def _wrap_coroutine_and_wait(function: Function, scope: Scope) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with copy_for_call(scope) as entered:
+            return entered.sync(await function(*args, **kwargs))
+
+    return wrapper
+
+
+_WAITING: dict[_Maker, _Maker] = {
+    _wrap_call: _wrap_call_and_wait,
+    _wrap_coroutine: _wrap_coroutine_and_wait,
+}
 
 
 # Items pass through a list, so that a paused wrapper holds no batch that its consumer has dropped.

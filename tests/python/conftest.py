@@ -13,7 +13,10 @@ from support import Programs
 def journals(monkeypatch):
     """A clean environment, with a journal folder in which tests cannot see each other's."""
     for name in list(os.environ):
-        if name.startswith(("STEPSCOPE_", "SLURM_", "OMPI_", "PMI")) or name in ("RANK", "COLUMNS"):
+        if name.startswith(("STEPSCOPE_", "SLURM_", "OMPI_", "PMI", "CUDA_", "NVTX_")) or name in (
+            "RANK",
+            "COLUMNS",
+        ):
             monkeypatch.delenv(name)
     folder = tempfile.mkdtemp(dir="/dev/shm")
     monkeypatch.setenv("STEPSCOPE_JOURNAL", folder)
@@ -47,7 +50,8 @@ def programs(tmp_path):
 # Two ranks with a bit of everything; rank 1 is killed inside a scope.
 EVERYTHING = """
 import asyncio, math, threading
-ODD = ['"q" \\\\ \\n\\0\\x1b', "\\ud800 🙂", "</script>", "=1+1", "-x;y", "@at", "<lambda>", "step", "Rank", ""]
+ODD = ['"q" \\\\ \\n\\0\\x1b', "\\ud800 🙂", "</script>", "=1+1", "-x;y", "@at"]
+ODD += ["<lambda>", "step", "Rank", ""]
 
 async def request(number):
     with ss.step(number, name="request"), ss.scope("serve"):

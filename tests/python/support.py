@@ -10,6 +10,7 @@ import stepscope as ss
 ROOT = Path(__file__).resolve().parents[2]
 PRELUDE = "import os, signal, sys, time\nimport stepscope as ss\n"
 PATIENCE = 180
+DOUBLES = ROOT / "build" / "dev" / "tests" / "doubles"
 
 
 class Programs:
@@ -43,9 +44,20 @@ class Programs:
         return subprocess.CompletedProcess(process.args, status, out, err)
 
 
+def with_doubles(**environment):
+    """The environment in which the drivers and CuPy are those of tests/doubles."""
+    return {
+        "LD_LIBRARY_PATH": str(DOUBLES),
+        "PYTHONPATH": str(ROOT / "tests" / "doubles"),
+        **environment,
+    }
+
+
 def command(*arguments, **environment):
+    script = Path(sys.executable).with_name("stepscope")
+    program = [script] if script.exists() else [sys.executable, "-m", "stepscope"]
     return subprocess.run(
-        [Path(sys.executable).with_name("stepscope"), *map(str, arguments)],
+        [*program, *map(str, arguments)],
         env=os.environ | environment,
         capture_output=True,
         text=True,
@@ -82,6 +94,18 @@ def paths(run, **filters):
 
 def endings(run):
     return [process["ending"] for process in ss.open(run).info()["processes"]]
+
+
+def samples(run):
+    """Each counter's readings, by name."""
+    found = {}
+    for name, value in rows(ss.open(run).samples(), "name", "value"):
+        found.setdefault(name, []).append(value)
+    return found
+
+
+def unavailable(run):
+    return ss.open(run).info()["processes"][0]["unavailable"]
 
 
 def assert_tree_adds_up(run, thread="MainThread", **filters):

@@ -138,14 +138,14 @@ def test_a_child_does_not_keep_a_dead_parent_looking_alive(programs, path):
     assert processes(path) == [("main", "killed"), ("worker", "finished")]
 
 
-def test_the_writer_steps_aside_for_a_fork(programs, path):
+def test_our_threads_step_aside_for_a_fork(programs, path):
     source = """
         import warnings
         from stepscope import _record
         ss.start("run")
-        _record.pause_writer()  # what Python 3.12 and later do before each fork
+        _record.pause_threads()  # what Python 3.12 and later do before each fork
         assert len(os.listdir("/proc/self/task")) == 1
-        _record.resume_writer()
+        _record.resume_threads()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             for _ in range(20):
@@ -154,7 +154,7 @@ def test_the_writer_steps_aside_for_a_fork(programs, path):
                 os.wait()
                 ss.mark_step()
         assert not caught, caught[0]
-        assert len(os.listdir("/proc/self/task")) == 2
+        assert len(os.listdir("/proc/self/task")) == 3
     """
     programs.run(source)
     assert ss.open(path).steps().num_rows == 20

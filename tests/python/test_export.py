@@ -16,7 +16,16 @@ import stepscope as ss
 from support import command, rows
 
 TABLES = ["steps", "scopes", "metrics", "events", "samples", "tree"]
-FORMATS = "perfetto chrome speedscope folded parquet csv tensorboard prometheus".split()
+FORMATS = [
+    "perfetto",
+    "chrome",
+    "speedscope",
+    "folded",
+    "parquet",
+    "csv",
+    "tensorboard",
+    "prometheus",
+]
 
 
 def unordered(table):

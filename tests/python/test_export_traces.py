@@ -45,12 +45,13 @@ def test_the_trace_processor_sees_what_the_tables_hold(everything, tmp_path, nam
         " where t.name like 'tokens%' order by 1",
         "select distinct key, real_value from slice join args using (arg_set_id)"
         " where name = 'forward' and key like '%.lr'",
-        "select p.name p, t.name t from thread t join process p using (upid) where t.name = 'helper'",
+        "select p.name p, t.name t from thread t join process p using (upid)"
+        " where t.name = 'helper'",
     )
     assert problems == []
     base = 0 if name == "t.pftrace" else min(p["start_ns"] for p in run.info()["processes"])
     expected = intervals(run) + Counter((n, t, 0) for n, t in rows(run.events(), "name", "time_ns"))
-    # The processor ends a name at NUL, has its own name for an empty one, and leaves JSON's escapes.
+    # The processor ends a name at NUL, renames an empty one, and leaves JSON's escapes.
     changed = r"^$|\x00" if name == "t.pftrace" else r"^$|\\|</"
     found = [(bytes.fromhex(n).decode(), start + base, duration) for n, start, duration in slices]
     assert Counter(row[1:] for row in found) == Counter(row[1:] for row in expected.elements())

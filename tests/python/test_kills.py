@@ -12,9 +12,9 @@ from support import assert_tree_adds_up, command, endings, report, rows
 
 # Says how many steps it has finished through a file that survives it.
 LOOP = """
-import mmap, struct
+import mmap
 file = open("progress", "r+b")
-progress = mmap.mmap(file.fileno(), 8)
+progress = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
 ss.start("run")
 print(flush=True)
 with ss.scope("main"):
@@ -22,7 +22,7 @@ with ss.scope("main"):
         with ss.step():
             with ss.scope("forward"), ss.scope(f"layer {number % 3}"):
                 ss.metric("number", number)
-        struct.pack_into("q", progress, 0, number + 1)
+        progress[0] = number + 1  # one store; struct.pack_into would first write zeros
         if number % 2000 == 1999:
             ss.flush()
 """

@@ -18,7 +18,10 @@ def test_sql_sees_each_table_whole(everything, name):
 
 
 def test_a_self_join_with_filters(everything):
-    sql = "select distinct p.name from scopes c join scopes p on c.parent_id = p.id where c.name = 'attention'"
+    sql = (
+        "select distinct p.name from scopes c join scopes p on c.parent_id = p.id"
+        " where c.name = 'attention'"
+    )
     run = ss.open(everything)
     assert rows(run.sql(sql), "name") == ["forward"]
     assert rows(

@@ -11,7 +11,7 @@ from torch._dynamo.testing import CompileCounter
 import warnings
 warnings.simplefilter("error", UserWarning)
 
-@ss.profile("helper", flops=3)
+@ss.profile("helper", flops=3, sync=True)
 def helper(x):
     return x.sin()
 
@@ -20,6 +20,8 @@ class Model(torch.nn.Module):
     def forward(self, x):
         with ss.scope("outer", "cat", args={"n": 1}), ss.scope(f"rank {x.dim()}"):
             span = ss.begin("span")
+            with ss.scope("measured", device=True, memory="peak", sync=True) as measured:
+                x = measured.sync(x)
             x = helper(x) + sum(parts(x))
             span.end()
             for one in ss.steps([1]):
@@ -56,6 +58,15 @@ def graphs(scope):
     return counter.frame_count
 assert graphs(ss.scope) == 2
 
+def synced_and_broken(x):
+    with ss.scope("a", memory=True) as scope:
+        torch._dynamo.graph_break()  # which leaves this function uncompiled
+        ss.metric("kept", x[0])
+        return scope.sync(x + 1)
+torch._dynamo.utils.counters.clear()
+assert torch.compile(synced_and_broken, backend="eager")(x)[0] == 2
+assert torch._dynamo.utils.counters["frames"]["total"] == 1, "it tried to compile our hooks"
+
 def with_metric(x):
     ss.metric("lost", x.sum())
     return x + 1
@@ -75,6 +86,7 @@ def test_torch_compile_sees_no_break_and_no_recompile(programs, path, imports):
     result = programs.run(COMPILED, prelude=imports)
     assert result.stderr.count("inside torch.compile are not recorded") == 1
     assert rows(ss.open(path).scopes(), "name").count("call") == 2
+    assert rows(ss.open(path).metrics(), "name") == ["kept"]
 
 
 def test_the_pytorch_example_with_its_workers(tmp_path):

@@ -3,23 +3,32 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, BinaryIO, cast
 
 from .. import _read
 from .._output import whole_file
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, BinaryIO
+
 Progress = Callable[[float], None]
 
 
-@dataclass
 class Job:
-    reader: _read.Run
-    selection: _read.Selection
-    path: str
-    table: str | None
-    progress: Progress
-    warnings: list[str] = field(default_factory=list)
+    def __init__(
+        self,
+        reader: _read.Run,
+        selection: _read.Selection,
+        path: str,
+        table: str | None,
+        progress: Progress,
+    ) -> None:
+        self.reader = reader
+        self.selection = selection
+        self.path = path
+        self.table = table
+        self.progress = progress
+        self.warnings: list[str] = []
 
     @functools.cached_property
     def processes(self) -> list[dict[str, Any]]:
@@ -43,4 +52,4 @@ class Job:
             import gzip
 
             with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as compressed:
-                yield cast(BinaryIO, compressed)
+                yield compressed  # type: ignore[misc]

@@ -23,6 +23,7 @@ _HELP = {
     "metric": "A metric's last value.",
     "metric_recent_total": "A summed metric's total over recent steps.",
     "resident_memory_bytes": "Resident memory of the rank's processes that make steps.",
+    "counter": "The last reading of a level on the host or a device.",
 }
 
 _Sample = tuple[str, dict[str, object], float]
@@ -99,3 +100,6 @@ def _samples(job: Job, rank: int) -> Iterator[_Sample]:
     counters = [value for process in summary["counters"] for value in process["values"]]
     if memory := [value["last"] for value in counters if value["name"] == "rss_bytes"]:
         yield "resident_memory_bytes", {}, sum(memory)
+    for process in (process for process in summary["counters"] if process["role"] == "main"):
+        for value in (value for value in process["values"] if value["total"] is None):
+            yield "counter", {"name": value["name"], "unit": value["unit"] or ""}, value["last"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -29,12 +29,13 @@ def _write_parquet(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.Recor
     import pyarrow.parquet
 
     # Times and ids never repeat, so a dictionary would only cost memory.
-    repeats = [field.name for field in schema if not field.name.endswith(("_ns", "id"))]
+    repeats: Any = [field.name for field in schema if not field.name.endswith(("_ns", "id"))]
     with pyarrow.parquet.ParquetWriter(
         file, schema, compression="zstd", use_dictionary=repeats
     ) as writer:
         for batch in batches:
             writer.write_batch(batch)
+            del batch  # before the next is made
 
 
 def _write_tables(job: Job, format: str, write: _Write) -> None:

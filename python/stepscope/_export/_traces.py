@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import BinaryIO
 
 from .._output import whole_directory
 from .._read import Selection
 from ._job import Job, Progress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
 
 _Take = Callable[[bytes, float], None]
 

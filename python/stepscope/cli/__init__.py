@@ -9,14 +9,20 @@ import sys
 
 from .. import __version__
 from .._text import printable
-from . import _cmake_dir, _export, _query, _report
+from . import _cmake_dir, _doctor, _export, _query, _report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any, NoReturn
 
-_COMMANDS = {"report": _report, "export": _export, "query": _query, "cmake-dir": _cmake_dir}
+_COMMANDS = {
+    "report": _report,
+    "export": _export,
+    "query": _query,
+    "doctor": _doctor,
+    "cmake-dir": _cmake_dir,
+}
 _BAD_INPUT = 2
 
 

@@ -59,7 +59,7 @@ def _process(process: Json, with_attempt: bool, terminal: Terminal) -> Iterator[
         + ("worker of " if process["role"] == "worker" else "")
         + f"rank {process['rank']} (pid {process['pid'] or '?'} on {process['host'] or '?'})"
     )
-    place = _place(ending)
+    place = describe_place(ending)
     if ending["step"] is None and ending["last_finished_step"] is not None:
         after = f" after {_step(ending['last_finished_step_name'], ending['last_finished_step'])}"
         if ending["state"] == "exception":  # on its way out, it ended whatever was open
@@ -70,7 +70,9 @@ def _process(process: Json, with_attempt: bool, terminal: Terminal) -> Iterator[
     notes = [ending["message"]] if ending["message"] else []
     if not _ended_well(process):
         others = ending["other_threads"]
-        notes += [f"{other['thread']} was{_place(other)}" for other in others[:_MOST_THREADS]]
+        notes += [
+            f"{other['thread']} was{describe_place(other)}" for other in others[:_MOST_THREADS]
+        ]
         if len(others) > _MOST_THREADS:
             notes.append(f"... and {len(others) - _MOST_THREADS:,} more threads and tasks")
         if ending["open_spans"]:
@@ -102,7 +104,7 @@ def _few(names: list[str]) -> list[str]:
     return names if len(names) <= _MOST_SCOPES else [*names[:half], "...", *names[-half:]]
 
 
-def _place(activity: Json) -> str:
+def describe_place(activity: Json) -> str:
     parts = []
     if activity["step"] is not None:
         parts.append(f" in {_step(activity['step_name'], activity['step'])}")

@@ -6,6 +6,7 @@ import time
 
 from . import _units as units
 from ._report_processes import render_processes
+from ._report_resources import render_resources
 from ._report_tree import render_tree
 
 TYPE_CHECKING = False
@@ -39,7 +40,7 @@ def render(report: Json, terminal: Terminal) -> Iterator[str]:
             )
     yield from render_tree(report["tree"], None, terminal)
     yield from _metrics(report["metrics"], terminal)
-    yield from _host(report["counters"], terminal)
+    yield from render_resources(report, terminal)
     yield from render_processes(report, terminal)
 
 
@@ -129,36 +130,3 @@ def _metrics(metrics: list[Json], terminal: Terminal) -> Iterator[str]:
     for metric in [metric for metric in metrics if metric["nonfinite"]][:_MOST_METRICS]:
         times = units.counted(metric["nonfinite"], "time")
         yield terminal.line(f"  {metric['name']} was NaN or infinite {times}.")
-
-
-def _host(counters: list[Json], terminal: Terminal) -> Iterator[str]:
-    processes = [{value["name"]: value for value in process["values"]} for process in counters]
-    if not processes:
-        return
-
-    def total(name: str) -> float | None:
-        totals = [process[name]["total"] for process in processes if name in process]
-        return sum(totals) if totals else None
-
-    facts = []
-    if memories := [process["rss_bytes"] for process in processes if "rss_bytes" in process]:
-        rss = max(memories, key=lambda memory: memory["max"])
-        first, last, peak = (units.size(rss[key]) for key in ("first", "last", "max"))
-        whose = " of the largest process" if len(memories) > 1 else ""
-        facts.append(f"Memory{whose}: {first} at first, {last} at last, {peak} at most.")
-    window, cpu, waiting = total("counter_window_ns"), total("cpu_ns"), total("run_queue_ns")
-    if window and cpu is not None:
-        each = " per process" if len(processes) > 1 else ""
-        wait = "" if waiting is None else f"; waiting for one {units.share(waiting, window)}"
-        facts.append(f"CPU: {cpu / window:.2f} cores busy{each}{wait and wait + ' of the time'}.")
-    minor, major = total("minor_faults"), total("major_faults")
-    if minor is not None and major is not None:
-        facts.append(f"Page faults: {minor:,.0f} minor, {major:,.0f} major.")
-    read, written = total("read_bytes"), total("write_bytes")
-    if read is not None and written is not None:
-        facts.append(f"I/O: {units.size(read)} read, {units.size(written)} written.")
-    if facts:
-        yield ""
-        yield terminal.heading("Host")
-    for fact in facts:
-        yield from terminal.paragraph(fact)

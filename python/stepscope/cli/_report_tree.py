@@ -39,6 +39,50 @@ def render_tree(tree: list[Json], steps: Json | None, terminal: Terminal) -> Ite
         yield f"  ... and {more}; --json lists them."
 
 
+def _indented(row: Json) -> str:
+    return "  " * min(row["depth"], _DEEPEST_INDENT) + str(row["name"])
+
+
+def _with_ancestors(rows: list[Json], chosen: list[Json]) -> Iterator[Json]:
+    wanted = {id(row) for row in chosen}
+    unshown: list[Json] = []
+    for row in rows:
+        unshown = [*(above for above in unshown if above["depth"] < row["depth"]), row]
+        if id(row) in wanted:
+            yield from unshown
+            unshown = []
+
+
+def _measures(rows: list[Json], terminal: Terminal) -> Iterator[str]:
+    measured = [row for row in rows if row["device_calls"] or row["memory_calls"]]
+    if not measured:
+        return
+    largest = sorted(measured, key=lambda row: -(row["device_ns"] or row["total_ns"]))[:_MOST_ROWS]
+    on_device = any(row["device_calls"] for row in largest)
+    memory = any(row["memory_calls"] for row in largest)
+    table = [["per call", "host", *["device"] * on_device, *["memory", "peak", "of"] * memory]]
+    for row in _with_ancestors(rows, largest):
+        calls = row["calls"]
+        cells = [_indented(row), units.duration(row["total_ns"] / calls if calls else None)]
+        if on_device:
+            calls = row["device_calls"]
+            cells.append(units.duration(row["device_ns"] / calls if calls else None))
+        if row["memory_calls"]:
+            delta = row["memory_delta"] / row["memory_calls"]
+            cells.append(("-" if delta < 0 else "+") + units.size(abs(delta)))
+            cells.append(
+                ("" if row["memory_peak_exact"] else ">=") + units.size(row["memory_peak"])
+            )
+            cells.append(row["memory_source"])
+        elif memory:
+            cells += ["-", "-", ""]
+        table.append(cells)
+    yield ""
+    yield from terminal.table(table)
+    if len(measured) > len(largest):
+        yield f"  ... and {len(measured) - len(largest):,} smaller; --json lists them."
+
+
 def _time_in_scopes(rows: list[Json]) -> int:
     return sum(row["self_ns"] for row in rows if row["kind"] == "scope")
 
@@ -61,11 +105,14 @@ def _thread(rows: list[Json], steps: Json | None, terminal: Terminal) -> Iterato
             figures = [units.share(row[key], whole) for key in ("total_ns", "self_ns")]
             figures.append(units.duration(row["total_ns"]))
         calls = [f"{row['calls']:,}", units.duration(row["p50_ns"]), units.duration(row["p99_ns"])]
-        indent = "  " * min(row["depth"], _DEEPEST_INDENT)
-        table.append([indent + row["name"], *figures, *(calls if row["calls"] else [""] * 3)])
+        name = _indented(row) + (" *" if row["timing"] == "dispatch" else "")
+        table.append([name, *figures, *(calls if row["calls"] else [""] * 3)])
     yield from terminal.table(table)
     if len(rows) > len(shown):
         yield f"  ... and {len(rows) - len(shown):,} smaller; --json lists them."
+    if any(row["timing"] == "dispatch" for row in shown):
+        yield from terminal.paragraph("* Host time: for work on a device, only its dispatch.")
+    yield from _measures(rows, terminal)
 
     for row in shown:
         rates = [

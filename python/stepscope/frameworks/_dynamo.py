@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -16,6 +16,17 @@ import torch
 from .. import _profile, _record, _steps
 
 _warned = False
+
+
+class _NoScope:
+    def __enter__(self) -> _NoScope:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def sync(self, value: Any = None) -> Any:
+        return value
 
 
 class _NoSpan:
@@ -34,8 +45,20 @@ def _warn_once() -> None:
         )
 
 
+def _caller_says_sync() -> bool:
+    try:
+        tracer = torch._dynamo.symbolic_convert.InstructionTranslator.current_tx()
+        frame: Any = tracer.output.current_tx
+        while frame.f_code is _no_scope.__code__ or "_dynamo" in frame.f_code.co_filename:
+            frame = frame.parent
+        return "sync" in frame.f_code.co_names
+    except AttributeError:  # these are private
+        return True
+
+
 def _no_scope(*args: Any, **kwargs: Any) -> Any:
-    return contextlib.nullcontext()
+    # It can resume after a graph break only inside a bare nullcontext, which has no `sync`.
+    return _NoScope() if _caller_says_sync() else contextlib.nullcontext()
 
 
 def _no_span(*args: Any, **kwargs: Any) -> _NoSpan:
@@ -68,6 +91,15 @@ def _lost(*args: Any, **kwargs: Any) -> None:
     _warn_once()
 
 
+def keep_out_of(functions: Iterable[Callable[..., object]]) -> None:
+    """In a function that it leaves uncompiled, it would try those that the engine calls."""
+    frames: Any = torch._C._dynamo.eval_frame
+    if hasattr(frames, "set_code_exec_strategy"):
+        skip = frames._FrameAction.SKIP
+        for function in functions:
+            frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
 def register_stand_ins() -> None:
     stand_ins: dict[Callable[..., Any], Callable[..., Any]] = {
         _record.scope: _no_scope,
@@ -85,7 +117,8 @@ def register_stand_ins() -> None:
     }
     try:
         # Such a function runs once, while tracing, and leaves nothing in the graph.
-        torch.compiler.assume_constant_result(_warn_once)  # type: ignore[no-untyped-call]
+        for function in (_warn_once, _caller_says_sync):
+            torch.compiler.assume_constant_result(function)
         for call, stand_in in stand_ins.items():
             torch.compiler.substitute_in_graph(call, skip_signature_check=True)(stand_in)
     except Exception as error:

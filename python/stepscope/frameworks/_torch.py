@@ -1,0 +1,143 @@
+"""PyTorch: its stream, waiting, late values and allocators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from .. import _record
+from . import _pending, _torch_oom
+from ._adapter import CHANGE, LEVEL, Adapter, Series, Stream
+from ._torch_peaks import SharedPeaks
+
+_C: Any = torch._C  # its CUDA calls are private, and ten times as fast as the public ones
+
+_KINDS = {
+    **dict.fromkeys((torch.float16, torch.float32, torch.float64), "float"),
+    **dict.fromkeys((torch.int8, torch.int16, torch.int32, torch.int64), "int"),
+    **dict.fromkeys((torch.uint8, torch.bool), "uint"),
+    torch.bfloat16: "bfloat",
+}
+
+
+class _Torch(Adapter):
+    name = "torch"
+    array_types = (torch.Tensor,)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._peaks: SharedPeaks | None = None
+        self._retries: dict[int, int] = {}
+
+    def _cuda_devices(self) -> list[int]:
+        if not torch.cuda.is_initialized():
+            return []
+        return [i for i in range(torch.cuda.device_count()) if _C._cuda_hasPrimaryContext(i)]
+
+    def _mps_bytes(self) -> int:
+        usable = _C._has_mps and not _C._mps_is_in_bad_fork() and torch.backends.mps.is_available()
+        return torch.mps.current_allocated_memory() if usable else 0
+
+    def prepare(self) -> None:
+        _torch_oom.watch()
+        self._retries = {
+            i: _C._cuda_memoryStats(i)["num_alloc_retries"] for i in self._cuda_devices()
+        }
+
+    def async_device(self) -> str | None:
+        if self._cuda_devices():
+            return "cuda"
+        return "mps" if "mps:0" in self._memory_sources else None
+
+    def current_stream(self) -> Stream | None:
+        if not torch.cuda.is_initialized():
+            return None
+        device = _C._cuda_getDevice()
+        has_context = _C._cuda_hasPrimaryContext(device)  # asking for its stream would create one
+        return _C._cuda_getCurrentRawStream(device) if has_context else 0, device, None
+
+    def note_memory(self, reset: bool) -> None:
+        if "_cuda_memoryStats" in _C.__dict__:
+            self._peaks = self._peaks or SharedPeaks(self.note_level)
+            for device in self._cuda_devices():
+                self._peaks.note(device, reset)
+        elif _C._has_mps and ((used := self._mps_bytes()) or "mps:0" in self._memory_sources):
+            self.note_level("mps:0", used)
+
+    def read_counters(self) -> None:
+        for i in self._cuda_devices():
+            stats = (self._peaks.real_statistics if self._peaks else _C._cuda_memoryStats)(i)
+            for name in ("allocated_bytes", "reserved_bytes"):
+                _record.add_value(f"cuda{i}_{name}", "B", LEVEL, stats[name]["all"]["current"])
+            before, self._retries[i] = self._retries.get(i, 0), stats["num_alloc_retries"]
+            # If the count went back, the program has reset it.
+            retries = self._retries[i] - (before if before <= self._retries[i] else 0)
+            _record.add_value(f"cuda{i}_allocator_retries", "", CHANGE, retries)
+        if "mps:0" in self._memory_sources:  # looking for it would initialise it
+            used = self._mps_bytes()
+            _record.add_value("mps0_allocated_bytes", "B", LEVEL, used)
+            reserved = torch.mps.driver_allocated_memory()
+            _record.add_value("mps0_reserved_bytes", "B", LEVEL, reserved)
+
+    def wait(self, values: list[object]) -> bool:
+        devices = {value.device for value in values if isinstance(value, torch.Tensor)}
+        with_context = self._cuda_devices()
+        if with_context and (current := _C._cuda_getDevice()) in with_context:
+            if torch.cuda.is_current_stream_capturing():
+                return False
+            devices.add(torch.device("cuda", current))
+        for device in devices:
+            if device.type == "cuda":
+                if device.index in with_context:  # else it is a fake tensor's
+                    torch.cuda.current_stream(device).synchronize()
+            elif device.type not in ("cpu", "meta", "mps"):
+                torch.accelerator.current_stream(device).synchronize()
+        if used := self._mps_bytes():
+            self.note_level("mps:0", used)
+            torch.mps.synchronize()
+        return True
+
+    def defer_value(self, value: Any, series: Series) -> bool:
+        # A subclass may keep its number anywhere.
+        plain = type(value) in (torch.Tensor, torch.nn.Parameter) and value.layout is torch.strided
+        if value.is_cpu or value.is_meta or not plain or value.is_complex():
+            return False
+        if _C._functorch.is_functorch_wrapped_tensor(value):
+            return False
+        if value.is_cuda and not torch.version.hip and _record.cuda_running():
+            if value.dtype not in _KINDS or value.is_neg():
+                value = value.detach().resolve_neg().to(torch.float64)
+            device = value.get_device()
+            _record.fetch_value(
+                _record.late_value(*series),
+                _C._cuda_getCurrentRawStream(device),
+                device,
+                value.data_ptr(),
+                _KINDS[value.dtype],
+                value.element_size(),
+            )
+        else:
+            if value.is_mps:
+                self.note_level("mps:0", self._mps_bytes())
+            _copy_with_torch(value, series)
+        return True
+
+
+def _copy_with_torch(value: torch.Tensor, series: Series) -> None:
+    on_cuda = value.is_cuda
+
+    def capturing() -> bool:
+        return on_cuda and torch.cuda.is_current_stream_capturing()
+
+    if capturing():
+        _record.give_value(_record.late_value(*series))
+        return
+    copy = value.detach().to("cpu", non_blocking=True)
+    event = torch.Event(value.device)
+    event.record(torch.accelerator.current_stream(value.device))
+    # A query from another thread could break a capture.
+    _pending.add(series, lambda: not capturing() and event.query(), copy.item, any_thread=False)
+
+
+ADAPTER = _Torch()
