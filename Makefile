@@ -5,9 +5,10 @@ export PATH := $(BIN):$(PATH)
 export DENO_NO_UPDATE_CHECK := 1
 
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
-CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]')
+ON_GPU := PYTHONPATH=$(CURDIR)/build/gpu/site:$(CURDIR)/tests/python $(PYTHON)
+CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 
-.PHONY: demo test test-cpp test-python lint format bench build clean
+.PHONY: demo test test-cpp test-python test-gpu test-platforms lint format bench build clean
 
 demo: .venv/build.installed
 	$(INSTALL) -Cbuild-dir=build/demo
@@ -26,6 +27,26 @@ test-cpp: build
 
 test-python: build
 	$(BIN)/pytest --quiet --numprocesses 2
+
+# Offline, with the interpreter's own packages.
+test-gpu:
+	rm -rf build/gpu/site
+	$(PYTHON) -m pip install --quiet --no-index --no-build-isolation --no-deps \
+	  --target build/gpu/site -Cbuild-dir=build/gpu/cmake .
+	$(ON_GPU) -m unittest discover --verbose tests/gpu
+	$(ON_GPU) bench/run.py build/gpu --only sampling device_scope gpu_training
+
+test-platforms: .venv/build.installed .venv/platforms.installed
+	tools/need-packages arm64
+	$(BIN)/cmake -B build/arm64 -G Ninja --toolchain cmake/toolchains/arm64-linux.cmake \
+	  -DSTEPSCOPE_DEVELOP=ON -DPython_EXECUTABLE=$(BIN)/python
+	$(BIN)/cmake --build build/arm64
+	@# QEMU 7 aborts when the child of a threaded process starts a thread.
+	$(BIN)/ctest --test-dir build/arm64 --output-on-failure --parallel 2 --no-tests=error \
+	  --exclude-regex AForkedChildRecordsOnlyItsOwnWork
+	$(BIN)/cmake -B build/macos -G Ninja --toolchain cmake/toolchains/arm64-macos.cmake \
+	  -DSTEPSCOPE_DEVELOP=ON
+	$(BIN)/cmake --build build/macos
 
 lint: build
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)

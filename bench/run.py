@@ -10,6 +10,7 @@ from pathlib import Path
 
 import command_rows
 import cpp_rows
+import device_rows
 import export_rows
 import python_rows
 from harness import DroppedError, Places
@@ -27,6 +28,10 @@ BENCHMARKS = [
     export_rows.chrome_export,
     export_rows.export_memory,
     export_rows.export_few_steps,
+    device_rows.memory_scope,
+    device_rows.sampling,
+    device_rows.device_scope,
+    device_rows.gpu_training,
 ]
 
 
