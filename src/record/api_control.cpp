@@ -95,6 +95,10 @@ const uint32_t* stepscope_host_recording_number() noexcept {
   return reinterpret_cast<const uint32_t*>(&current_recording);
 }
 
+const uint32_t* stepscope_host_requests() noexcept {
+  return reinterpret_cast<const uint32_t*>(&requests);
+}
+
 size_t stepscope_run_path(char* buffer, size_t size) noexcept {
   return guarded([&] {
     return static_cast<size_t>(std::snprintf(buffer, size, "%s", Recorder::get().run().c_str()));

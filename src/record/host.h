@@ -29,6 +29,8 @@ STEPSCOPE_API void stepscope_host_resume_threads() noexcept;
 
 // A word that numbers the recordings, and is 0 while off.
 STEPSCOPE_API const uint32_t* stepscope_host_recording_number() noexcept;
+// A word that changes when the run's file trace.request has.
+STEPSCOPE_API const uint32_t* stepscope_host_requests() noexcept;
 // The number of this task's innermost open step of that name, or STEPSCOPE_NEXT.
 STEPSCOPE_API int64_t stepscope_host_open_step(stepscope_text name) noexcept;
 

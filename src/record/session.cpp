@@ -69,6 +69,7 @@ Session Session::open(Plan plan, Sites& sites) {
       rings, checkpoint, journal.capture,
       Writer::Plan{.interval_ms = settings.interval_ms,
                    .dead_journals = plan.worker ? "" : settings.journal_directory,
+                   .requests = plan.worker ? std::nullopt : std::optional(RequestWatch(plan.run)),
                    .gave_up = std::move(plan.gave_up)});
   writer->start(plan.create_now);
   Session session{.rings = rings,

@@ -41,6 +41,7 @@ void Writer::start(bool create_now) {
       fail(error, "cannot record into " + capture().parent_path().string());
     }
     next_pass_ = os::monotonic_ns() + plan_.interval_ms * 1'000'000;
+    if (plan_.requests) plan_.requests->poll();
   }
   const std::scoped_lock lock(mutex_);
   if (const int error = launch(); error != 0) fail(error, "cannot start the writer thread");
@@ -103,6 +104,7 @@ void Writer::serve() {
 
 int Writer::pump(bool everything, const std::optional<format::Ending>& ending) {
   next_pass_ = os::monotonic_ns() + plan_.interval_ms * 1'000'000;
+  if (plan_.requests) plan_.requests->poll();
   const int error = pump_.run(everything, ending);
   if (error != 0 && !std::exchange(warned_, true)) {
     warn("cannot write " + capture().string() + ": " + os::describe_error(error) +

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "record/pump.hpp"
+#include "record/request_watch.hpp"
 
 namespace stepscope::record {
 
@@ -16,6 +17,7 @@ class Writer : public std::enable_shared_from_this<Writer> {
   struct Plan {
     int64_t interval_ms = 0;
     std::filesystem::path dead_journals;  // where to look for some to save; empty for nowhere
+    std::optional<RequestWatch> requests;
     std::function<void()> gave_up;
   };
 

@@ -104,8 +104,8 @@ PyObject* call(PyObject* /*module*/, PyObject* /*unused*/) {
 }
 
 PyObject* set_helpers(PyObject* /*module*/, PyObject* args) {
-  if (PyArg_ParseTuple(args, "OOO", &helpers.args_to_json, &helpers.greet_thread,
-                       &helpers.current_task) == 0) {
+  if (PyArg_ParseTuple(args, "OOO|O", &helpers.args_to_json, &helpers.greet_thread,
+                       &helpers.current_task, &helpers.on_request) == 0) {
     return nullptr;
   }
   Py_INCREF(args);  // keeps them for good

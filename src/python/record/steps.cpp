@@ -20,6 +20,7 @@ struct Step {
 };
 
 PyTypeObject* step_type = nullptr;
+PyObject* watcher = nullptr;
 
 Step& as_step(PyObject* self) { return *reinterpret_cast<Step*>(self); }
 
@@ -66,9 +67,29 @@ bool before_end(PyObject* name, bool recorded) {
   return call_devices(Hook::before_step_end, {name, recorded ? Py_True : Py_False}) != nullptr;
 }
 
+bool tell_watcher(PyObject* name, bool begins) {
+  if (watcher == nullptr) [[likely]] {
+    return true;
+  }
+  const Owned kept(Py_NewRef(watcher));
+  return Owned(PyObject_CallFunctionObjArgs(kept.get(), name != nullptr ? name : Py_None,
+                                            begins ? Py_True : Py_False, nullptr)) != nullptr;
+}
+
+bool before_begin(PyObject* name) {
+  static const uint32_t* const requests = stepscope_host_requests();
+  static uint32_t seen = 0;
+  const uint32_t now = __atomic_load_n(requests, __ATOMIC_RELAXED);
+  if (now != seen && helpers.on_request != nullptr) [[unlikely]] {
+    seen = now;
+    if (!Owned(PyObject_CallNoArgs(helpers.on_request))) return false;
+  }
+  return tell_watcher(name, true);
+}
+
 // Nothing if an exception is set.
 std::optional<stepscope_token> begin(const StepArguments& arguments) {
-  if (wanted() && !prepare_to_step()) return std::nullopt;
+  if (!before_begin(arguments.name) || (wanted() && !prepare_to_step())) return std::nullopt;
   const stepscope_token token =
       wanted() ? stepscope_step_begin(Text(arguments.name), arguments.number) : 0;
   if (annotate(arguments.name, arguments.number)) return token;
@@ -79,7 +100,7 @@ std::optional<stepscope_token> begin(const StepArguments& arguments) {
 PyObject* end(stepscope_token token, PyObject* name, bool withdrawn) {
   const bool fine = before_end(name, token != 0 && !withdrawn);
   (withdrawn ? stepscope_step_withdraw : stepscope_step_end)(token);
-  return fine ? Py_NewRef(Py_None) : nullptr;
+  return fine && tell_watcher(name, false) ? Py_NewRef(Py_None) : nullptr;
 }
 
 PyObject* make_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
@@ -114,7 +135,10 @@ PyObject* mark_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
   if (!parse("mark_step", false, args, count, keywords, arguments)) return nullptr;
   if ((wanted() && !prepare_to_step()) || !before_end(arguments.name, true)) return nullptr;
   if (wanted()) stepscope_mark_step(Text(arguments.name), arguments.number);
-  if (!annotate(arguments.name, STEPSCOPE_NEXT)) return nullptr;
+  if (!tell_watcher(arguments.name, false) || !before_begin(arguments.name) ||
+      !annotate(arguments.name, STEPSCOPE_NEXT)) {
+    return nullptr;
+  }
   Py_RETURN_NONE;
 }
 
@@ -140,7 +164,13 @@ PyObject* end_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count
   return end(PyLong_AsUnsignedLongLongMask(args[0]), args[1], Withdrawn);
 }
 
-std::array<PyMethodDef, 7> functions{{
+PyObject* watch_steps(PyObject* /*module*/, PyObject* callback) {
+  Py_XSETREF(watcher, is_given(callback) ? Py_NewRef(callback) : nullptr);
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 8> functions{{
+    {"watch_steps", watch_steps, METH_O, nullptr},
     {"step", as_method(make_step), METH_FASTCALL | METH_KEYWORDS,
      "step(number=None, name='step')\n--\n\nMake a `with` block one step."},
     {"mark_step", as_method(mark_step), METH_FASTCALL | METH_KEYWORDS,

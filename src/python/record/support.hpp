@@ -45,6 +45,7 @@ struct Helpers {
   PyObject* args_to_json = nullptr;
   PyObject* greet_thread = nullptr;
   PyObject* current_task = nullptr;
+  PyObject* on_request = nullptr;
 };
 extern Helpers helpers;
 
