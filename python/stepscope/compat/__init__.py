@@ -1,0 +1,1 @@
+"""Other profilers' interfaces on stepscope's recorder; see docs/migrating.md."""
