@@ -1,51 +1,7 @@
-import os
-import shutil
-import tempfile
-from pathlib import Path
-
 import pytest
 
 import stepscope as ss
 from support import Programs
-
-
-@pytest.fixture(autouse=True)
-def journals(monkeypatch):
-    """A clean environment, with a journal folder in which tests cannot see each other's."""
-    for name in list(os.environ):
-        if name.startswith(("STEPSCOPE_", "SLURM_", "OMPI_", "PMI", "CUDA_", "NVTX_")) or name in (
-            "RANK",
-            "COLUMNS",
-        ):
-            monkeypatch.delenv(name)
-    folder = tempfile.mkdtemp(dir="/dev/shm")
-    monkeypatch.setenv("STEPSCOPE_JOURNAL", folder)
-    yield Path(folder)
-    ss.stop()
-    shutil.rmtree(folder)
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "run"
-
-
-@pytest.fixture
-def finish(path):
-    """Records the test. Call it to stop and get the run."""
-    ss.start(path)
-
-    def stop_and_open():
-        ss.stop()
-        return ss.open(path)
-
-    return stop_and_open
-
-
-@pytest.fixture
-def programs(tmp_path):
-    return Programs(tmp_path)
-
 
 # Two ranks with a bit of everything; rank 1 is killed inside a scope.
 EVERYTHING = """
