@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import call_rows
 import command_rows
 import cpp_rows
 import device_rows
@@ -32,6 +33,7 @@ BENCHMARKS = [
     device_rows.sampling,
     device_rows.device_scope,
     device_rows.gpu_training,
+    call_rows.call_tracing,
 ]
 
 

@@ -27,15 +27,16 @@ from ._steps import Steps, steps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ._calls import trace_calls
     from ._run import Run, open
 else:
+    _LATE = {"Run": "_run", "open": "_run", "trace_calls": "_calls"}
 
     def __getattr__(name: str) -> object:
-        if name not in ("Run", "open"):
+        if name not in _LATE:
             raise AttributeError(f"module 'stepscope' has no attribute {name!r}")
-        from . import _run
-
-        return getattr(_run, name)
+        value = globals()[name] = getattr(__import__(_LATE[name], globals(), level=1), name)
+        return value
 
     def __dir__() -> list[str]:
         return __all__
@@ -64,6 +65,7 @@ __all__ = [
     "step",
     "steps",
     "stop",
+    "trace_calls",
     "work",
 ]
 

@@ -15,7 +15,7 @@ _TABLES = ("_forward_pre_hooks", "_forward_hooks", "_forward_hooks_always_called
 def add_hooks(
     module: torch.nn.Module, name: str, before: Callable[..., None], after: Callable[..., None]
 ) -> Callable[[], None]:
-    """Each is given the name and the module, and `after` the output too. Returns what removes them."""
+    """Each is given the name and the module, `after` the output too. Returns what removes them."""
     handles = [
         module.register_forward_pre_hook(_Hook(before, name), prepend=True),
         module.register_forward_hook(_Hook(after, name), always_call=True),
@@ -53,7 +53,7 @@ def _own_keys(state: dict[str, Any]) -> set[int]:
 
 
 class _StateWithoutHooks:
-    """Takes the place of one module's `__getstate__`, which copy and pickle ask the instance for."""
+    """Replaces one module's `__getstate__`, which copy and pickle ask the instance for."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         self._module = weakref.ref(module)  # a cycle would keep its tensors until a collection

@@ -89,6 +89,7 @@ PyTypeObject* add_type(PyObject* module, const char* name, size_t size, destruct
 void free_instance(PyObject* self);
 
 // Each adds its file's functions and types to the module.
+bool add_calls(PyObject* module);
 bool add_control(PyObject* module);
 bool add_devices(PyObject* module);
 bool add_scopes(PyObject* module);
