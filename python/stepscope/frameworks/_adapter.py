@@ -18,6 +18,11 @@ CHANGE = 4
 _ATOMS = (int, float, str, bytes, type)
 
 
+class ProfilerBusy(RuntimeError):
+    def __init__(self, profiler: str) -> None:
+        super().__init__(f"the program's own {profiler} is active")
+
+
 class Adapter:
     name = ""
     array_types: tuple[type, ...] = ()
