@@ -35,7 +35,7 @@ _current: TorchProfiler | None = None
 
 
 def _another_is_active() -> bool:
-    if _current or _legacy._is_profiler_enabled or torch.autograd._profiler_enabled():
+    if _current or _legacy._is_profiler_enabled or _C._autograd._profiler_enabled():
         return True
     # One that is still warming up has set no flag.
     return any(
@@ -144,6 +144,10 @@ class TorchProfiler:
         try:
             if not self._running and not self.gave_way:
                 self._begin_tracing()  # the only way out of a warm-up
+            elif self._running and self.gave_way:
+                # Another thread's session has freed what this one would collect, and crash on.
+                self._free_entrances()
+                self._profile.profiler._prepare_trace()
             if self._running:
                 self._stop_tracing()
             self.has_trace = keep
@@ -226,9 +230,9 @@ class TorchProfiler:
 
 
 def _disable() -> None:
-    if torch.autograd._profiler_enabled():
+    if _C._autograd._profiler_enabled():
         with contextlib.suppress(RuntimeError):
-            torch.autograd._disable_profiler()
+            _C._autograd._disable_profiler()
     _legacy._is_profiler_enabled = False
 
 
@@ -239,7 +243,7 @@ def _after_fork() -> None:
     if inherited is not None:
         inherited._free_entrances()
         if inherited._running and inherited._on_cuda:  # CUPTI must not be called after a fork
-            torch.autograd._enable_record_function(False)
+            _C._autograd._enable_record_function(False)
         elif inherited._running:
             _disable()
 
