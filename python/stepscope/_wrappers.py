@@ -9,18 +9,36 @@ import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from ._record import Scope, copy_for_call
+from ._record import copy_for_call
 
 Function = Callable[..., Any]
-_Maker = Callable[[Function, Scope], Function]
+_Maker = Callable[[Function, Any, Function], Function]
 
 
-def wrap(target: Any, describe: Callable[[str, bool], Scope], sync: bool) -> Any:
-    """`describe` makes the scope, given the function's default name and whether the scope waits."""
+class NoScope:
+    """Takes a scope's place where nothing is to be recorded."""
+
+    def __enter__(self) -> NoScope:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def sync(self, value: Any = None) -> Any:
+        return value
+
+
+def wrap(
+    target: Any, describe: Callable[[str, bool], Any], sync: bool, copy: Function = copy_for_call
+) -> Any:
+    """`describe` makes the scope, given the function's default name and whether the scope waits.
+
+    `copy` turns that into the context manager of one call.
+    """
     if isinstance(target, (staticmethod, classmethod)):
-        return type(target)(wrap(target.__func__, describe, sync))
+        return type(target)(wrap(target.__func__, describe, sync, copy))
     if isinstance(target, types.MethodType):  # stays bound, so that a copy of its owner rebinds it
-        return types.MethodType(wrap(target.__func__, describe, sync), target.__self__)
+        return types.MethodType(wrap(target.__func__, describe, sync, copy), target.__self__)
     if isinstance(target, type) or not callable(target):
         kind = "class" if isinstance(target, type) else type(target).__name__
         raise TypeError(f"profile takes a function or a name, not a {kind}")
@@ -28,11 +46,11 @@ def wrap(target: Any, describe: Callable[[str, bool], Scope], sync: bool) -> Any
     name = _default_name(target)
     make_wrapper = _wrapper_maker(target)
     if make_wrapper is _wrap_call and not isinstance(target, types.FunctionType):
-        return _ProfiledObject(target, describe(name, False), sync)
+        return _ProfiledObject(target, describe(name, False), sync, copy)
     if sync and make_wrapper in _WAITING:
-        wrapper = _WAITING[make_wrapper](target, describe(name, False))
+        wrapper = _WAITING[make_wrapper](target, describe(name, False), copy)
     else:
-        wrapper = make_wrapper(target, describe(name, sync))
+        wrapper = make_wrapper(target, describe(name, sync), copy)
     # torch.compile keeps at most 8 compilations for each code object, so each needs its own.
     code = wrapper.__code__
     awaitable = getattr(target, "__code__", code).co_flags & inspect.CO_ITERABLE_COROUTINE
@@ -48,14 +66,15 @@ def wrap(target: Any, describe: Callable[[str, bool], Scope], sync: bool) -> Any
 class _ProfiledObject:
     """For a callable that is no function, and has attributes and a way of binding of its own."""
 
-    def __init__(self, target: Function, scope: Scope, sync: bool) -> None:
+    def __init__(self, target: Function, scope: Any, sync: bool, copy: Function) -> None:
         functools.update_wrapper(self, target, updated=())
         self._stepscope_target = target
         self._stepscope_scope = scope
         self._stepscope_sync = sync
+        self._stepscope_copy = copy
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with copy_for_call(self._stepscope_scope) as entered:
+        with self._stepscope_copy(self._stepscope_scope) as entered:
             result = self._stepscope_target(*args, **kwargs)
             return entered.sync(result) if self._stepscope_sync else result
 
@@ -64,7 +83,9 @@ class _ProfiledObject:
         if instance is None or not hasattr(type(target), "__get__"):
             return self
         bound = target.__get__(instance, owner)
-        return _ProfiledObject(bound, self._stepscope_scope, self._stepscope_sync)
+        return _ProfiledObject(
+            bound, self._stepscope_scope, self._stepscope_sync, self._stepscope_copy
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("__", "_stepscope", "_torchdynamo")):
@@ -79,6 +100,7 @@ class _ProfiledObject:
             self._stepscope_target,
             self._stepscope_scope,
             self._stepscope_sync,
+            self._stepscope_copy,
         )
 
 
@@ -100,33 +122,33 @@ def _wrapper_maker(function: Function) -> _Maker:
     return _wrap_generator if inspect.isgeneratorfunction(function) else _wrap_call
 
 
-def _wrap_call(function: Function, scope: Scope) -> Function:
+def _wrap_call(function: Function, scope: Any, copy: Function) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with copy_for_call(scope):
+        with copy(scope):
             return function(*args, **kwargs)
 
     return wrapper
 
 
-def _wrap_coroutine(function: Function, scope: Scope) -> Function:
+def _wrap_coroutine(function: Function, scope: Any, copy: Function) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with copy_for_call(scope):
+        with copy(scope):
             return await function(*args, **kwargs)
 
     return wrapper
 
 
-def _wrap_call_and_wait(function: Function, scope: Scope) -> Function:
+def _wrap_call_and_wait(function: Function, scope: Any, copy: Function) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with copy_for_call(scope) as entered:
+        with copy(scope) as entered:
             return entered.sync(function(*args, **kwargs))
 
     return wrapper
 
 
-def _wrap_coroutine_and_wait(function: Function, scope: Scope) -> Function:
+def _wrap_coroutine_and_wait(function: Function, scope: Any, copy: Function) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with copy_for_call(scope) as entered:
+        with copy(scope) as entered:
             return entered.sync(await function(*args, **kwargs))
 
     return wrapper
@@ -141,14 +163,14 @@ _WAITING: dict[_Maker, _Maker] = {
 # Items pass through a list, so that a paused wrapper holds no batch that its consumer has dropped.
 
 
-def _wrap_generator(function: Function, scope: Scope) -> Function:
+def _wrap_generator(function: Function, scope: Any, copy: Function) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
         del args, kwargs
         resume = inner.send
         passing: list[Any] = [None]
         while True:
-            with copy_for_call(scope):
+            with copy(scope):
                 try:
                     passing.append(resume(passing.pop()))
                 except StopIteration as stop:
@@ -163,7 +185,7 @@ def _wrap_generator(function: Function, scope: Scope) -> Function:
     return wrapper
 
 
-def _wrap_async_generator(function: Function, scope: Scope) -> Function:
+def _wrap_async_generator(function: Function, scope: Any, copy: Function) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
         del args, kwargs
@@ -175,7 +197,7 @@ def _wrap_async_generator(function: Function, scope: Scope) -> Function:
         finally:
             sys.set_asyncgen_hooks(*hooks)
         while True:
-            with copy_for_call(scope):
+            with copy(scope):
                 try:
                     passing.append(await passing.pop())
                 except StopAsyncIteration:
