@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import _args, _children, _frameworks, _places, _record
+from . import _args, _children, _frameworks, _places, _record, _thinning
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,11 +65,16 @@ class Recording:
 
 
 def start(
-    path: str | os.PathLike[str] | None = None, *, tags: Mapping[str, object] | None = None
+    path: str | os.PathLike[str] | None = None,
+    *,
+    tags: Mapping[str, object] | None = None,
+    scopes_every: int | None = None,
+    scopes_mb: int | None = None,
 ) -> Recording:
     """Record into the directory `path`, until `stop` or the end of the process.
 
     STEPSCOPE_RECORD wins over `path`. If the process is recording elsewhere, that recording ends.
+    `scopes_every=N` keeps the scopes of one step in N, and `scopes_mb` only the newest that fit.
     Raises OSError if it cannot record there.
     """
     global _current
@@ -77,6 +82,7 @@ def start(
     if path is not None and not encoded_path:
         raise ValueError("path is empty; give None for the default")
     encoded_tags = {str(key): _args.to_json(value) for key, value in dict(tags or {}).items()}
+    thinning = _thinning.variables(scopes_every, scopes_mb)
     _children.send_courier_with_children()
     _places.note_versions()
     summary_so_far = _record.summary()
@@ -84,7 +90,7 @@ def start(
     if not (_children.is_being_spawned() and _record.enabled()):
         _frameworks.before_stop()
         try:
-            _record.start(encoded_path)
+            _thinning.start_with(thinning, encoded_path)
         finally:
             _children.mirror_environment()
         for key, value in encoded_tags.items():
@@ -109,6 +115,7 @@ def _stop(exception: str, *exit_code: int) -> None:
     _children.note_daemon_workers()
     _places.note_versions()
     _record.stop(exception, *exit_code)
+    _thinning.withdraw()
     _children.mirror_environment()
 
 

@@ -33,6 +33,8 @@ void StepStats::merge(StepStats other) {
   }
   durations.insert(durations.end(), other.durations.begin(), other.durations.end());
   total += other.total;
+  with_scopes += other.with_scopes;
+  with_scopes_total += other.with_scopes_total;
   gaps += other.gaps;
   busy += other.busy;
   numbers.include(other.numbers.low);
@@ -60,6 +62,8 @@ StepStatsByName step_stats(const read::RankView& view) {
     StepStats& stats = by_name[step.name];
     stats.durations.push_back(step.duration());
     stats.total += step.duration();
+    stats.with_scopes += step.thinned ? 0 : 1;
+    stats.with_scopes_total += step.thinned ? 0 : step.duration();
     stats.gaps += std::max<int64_t>(step.gap, 0);
     stats.numbers.include(step.number);
     extents[step.name].include(step.start);

@@ -28,6 +28,8 @@ struct StepStats {
 
   std::vector<int64_t> durations;  // in no order
   int64_t total = 0;
+  int64_t with_scopes = 0;  // how many thinning has spared, and their time
+  int64_t with_scopes_total = 0;
   int64_t gaps = 0;
   int64_t busy = 0;  // the time from step to step, summed over ranks
   format::Range numbers;

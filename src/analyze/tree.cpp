@@ -155,7 +155,7 @@ std::vector<TreeRow> Tree::rows(bool with_outside) const {
   });
   std::vector<TreeRow> rows;
   for (const auto& [key, node] : roots) {
-    if (key.step_name || with_outside) add_rows(key, node, children, rows);
+    if (!key.hidden && (key.step_name || with_outside)) add_rows(key, node, children, rows);
   }
   return rows;
 }

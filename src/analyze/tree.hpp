@@ -72,6 +72,7 @@ class Tree {
     std::optional<std::string> step_name;
     std::string thread;
     bool sequential = true;  // its scopes cannot overlap, so they can add up to its steps
+    bool hidden = false;     // it takes what there is of thinned steps' scopes
     auto operator<=>(const Root&) const = default;
   };
 

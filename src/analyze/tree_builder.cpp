@@ -11,6 +11,7 @@ using read::RankView;
 using read::Step;
 
 constexpr uint32_t kOutside = UINT32_MAX;
+constexpr uint32_t kThinned = UINT32_MAX - 1;
 
 Tree::Root root_key(std::optional<std::string_view> step_name, const read::Process& process,
                     std::string_view thread, bool own_steps, bool async) {
@@ -106,7 +107,9 @@ class ScopeAdder {
     const int64_t next_step = cursor_->next_change();
     Period period{.from = time,
                   .until = step != nullptr ? std::min(step->end, next_step) : next_step};
-    if (step != nullptr && step->counted()) {
+    if (step != nullptr && step->thinned) {
+      period.step_name = period.context = kThinned;
+    } else if (step != nullptr && step->counted()) {
       period.step_name = step->name;
       period.context = cursor_->own() ? stretch_of(*step) : step->name;
       if (cursor_->own()) period.counts_until = step->stretch_end().end;
@@ -134,6 +137,7 @@ class ScopeAdder {
 
   [[nodiscard]] Tree::Root key(bool async) const {
     const uint32_t name = now_.step_name;
+    if (name == kThinned) return {.hidden = true};
     return root_key(name != kOutside ? std::optional(view_.step_names()[name]) : std::nullopt,
                     part_.process, part_.chunk.tracks[track_].name, cursor_->own(), async);
   }
@@ -220,11 +224,11 @@ std::map<uint32_t, StepTimes> times_by_name(const RankView::TrackSteps& track) {
     return last->second;
   };
   for (const Step& step : track.steps) {
-    if (step.counted()) of(step).total += step.duration();
+    if (step.in_tree()) of(step).total += step.duration();
   }
   read::for_each_piece(track.timeline, format::Range::all(),
                        [&](const Step& step, int64_t from, int64_t until) {
-                         if (step.counted()) of(step).innermost += until - from;
+                         if (step.in_tree()) of(step).innermost += until - from;
                        });
   return times;
 }

@@ -50,6 +50,7 @@ class Chunk {
       const uint64_t flags = in.uint();
       step.unfinished = (flags & 1) != 0 || type == RecordType::open_steps;
       step.marked = (flags & 2) != 0;
+      step.thinned = (flags & 4) != 0;
       step.number = number = wrapping_add(number, in.sint());
       step.start = checked_time(wrapping_add(end, unzigzag(in.uneven_uint())));
       step.duration = read_duration(in);

@@ -102,7 +102,7 @@ void ChunkBuilder::put_step(RecordType type, const Step& step) {
   ByteWriter& out = new_row(type);
   out.uint(step.track);
   out.uint(step.name);
-  out.uint(flags(step.unfinished, step.marked));
+  out.uint(flags(step.unfinished, step.marked) | (step.thinned ? 4U : 0U));
   out.sint(wrapping_sub(step.number, table.last_number));
   out.sint(step.start - table.last_time);
   out.uint(static_cast<uint64_t>(step.duration));

@@ -13,6 +13,7 @@ namespace stepscope::format {
 inline constexpr uint16_t kVersion = 1;
 inline constexpr std::string_view kCaptureSuffix = ".steps";
 inline constexpr std::string_view kTailSuffix = ".tail";
+inline constexpr std::string_view kScopesSuffix = ".scopes";
 inline constexpr std::string_view kFileMagic = "\x89STEPS\r\n";
 inline constexpr std::string_view kChunkMarker = "\xF5SCK";
 
@@ -52,6 +53,7 @@ struct ChunkHeader {
   static constexpr uint8_t kHasProperties = 1;
   static constexpr uint8_t kHasData = 2;
   static constexpr uint8_t kHasMeasures = 4;
+  static constexpr uint8_t kLacksScopes = 8;
 
   std::array<char, 4> marker{};
   uint8_t codec = 0;

@@ -82,6 +82,7 @@ struct Step {
   int64_t start = 0;
   int64_t duration = 0;
   int64_t gap = kUnknown;
+  bool thinned = false;  // its scopes were not recorded
 };
 
 struct OpenScope {

@@ -138,6 +138,7 @@ void Assembler::begin_step(Track& track, OpenStep step, unsigned flags) {
     if (previous != kUnknown && !follows_loss) step.gap = step.start - previous;
   }
   step.marked = (flags & StepFlags::kMarked) != 0;
+  step.thinned = (flags & StepFlags::kThinned) != 0;
   track.steps.push_back(std::move(step));
   track.has_steps = true;
   ++open_;
@@ -156,7 +157,8 @@ format::Step Assembler::step_row(Track& track, const OpenStep& step, int64_t end
           .number = step.number,
           .start = step.start,
           .duration = std::max<int64_t>(end - step.start, 0),
-          .gap = step.gap};
+          .gap = step.gap,
+          .thinned = step.thinned};
 }
 
 bool Assembler::end_step(Track& track, uint32_t key, int64_t time, int64_t number, bool withdrawn,

@@ -28,6 +28,7 @@ class Assembler {
   struct OpenStep {
     uint32_t key = 0;
     bool marked = false;
+    bool thinned = false;
     std::string name;
     int64_t number = 0;
     int64_t start = 0;

@@ -21,7 +21,8 @@ void track_fields(Track& track, Field field) {
 
 template <class Step, class Field>
 void step_fields(Step& step, Field field) {
-  field(step.key, step.marked, step.number, step.start, step.gap, step.last_inner_end);
+  field(step.key, step.marked, step.thinned, step.number, step.start, step.gap,
+        step.last_inner_end);
 }
 
 template <class Scope, class Field>

@@ -56,6 +56,7 @@ struct StepFlags {
   static constexpr unsigned kFollowsLoss = 8;  // the step before it was dropped
   // Else it starts where its name's last step ended, which is its time, or where its track began.
   static constexpr unsigned kTakesOver = 16;
+  static constexpr unsigned kThinned = 32;  // its scopes are left out
 };
 
 inline void write_site(format::ByteWriter& out, const format::Site& site) {

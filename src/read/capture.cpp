@@ -1,6 +1,7 @@
 #include "read/capture.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "journal/recovery.hpp"
 
@@ -10,6 +11,10 @@ namespace {
 namespace fs = std::filesystem;
 
 uint64_t sequence_of(const ChunkRef& chunk) { return chunk.header.sequence; }
+
+bool lacks_scopes(const ChunkRef& chunk) {
+  return (chunk.header.flags & format::ChunkHeader::kLacksScopes) != 0;
+}
 
 }  // namespace
 
@@ -41,7 +46,33 @@ Capture::Capture(const fs::path& path) : path_(path) {
     }
   }
   if (chunks_.empty()) throw ReadError(failure_.empty() ? "all of it is damaged" : failure_);
+  add_segments();
   index_measures();
+}
+
+// After the capture: the writer may be deleting them, but it adds to them first.
+void Capture::add_segments() {
+  if (std::ranges::none_of(chunks_, lacks_scopes)) return;
+  std::error_code error;
+  const fs::path directory = fs::path(path_).replace_extension(format::kScopesSuffix);
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    try {
+      const CaptureBytes& segment = segments_.emplace_back(entry->path());
+      if (bytes_ && bytes_->id && segment.id != bytes_->id) continue;
+      for (const ChunkRef& whole : segment.chunks) {
+        const auto lean = std::ranges::lower_bound(chunks_, sequence_of(whole), {}, sequence_of);
+        if (lean == chunks_.end() || sequence_of(*lean) != sequence_of(whole)) continue;
+        if (lacks_scopes(*lean) && whole.header.codec == 0 && whole.intact()) *lean = whole;
+        segment.release_pages(whole.payload);
+      }
+    } catch (const ReadError&) {
+      continue;  // its steps are then stated to have no scopes
+    }
+  }
+  for (const ChunkRef& chunk : chunks_ | std::views::filter(lacks_scopes)) {
+    scopes_lost_until_ = chunk.header.times.high;
+  }
 }
 
 void Capture::index_measures() {

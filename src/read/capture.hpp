@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <set>
 
@@ -24,6 +25,9 @@ class Capture {
   [[nodiscard]] std::vector<size_t> chunks_with_measures(format::Range times) const;
   [[nodiscard]] bool has_measures() const { return !measure_blocks_.empty(); }
 
+  // Under a size cap, the time up to which scopes have been deleted.
+  [[nodiscard]] std::optional<int64_t> scopes_lost_until() const { return scopes_lost_until_; }
+
   // Whether the process holds its journal; absent if none was found.
   [[nodiscard]] std::optional<bool> alive() const { return alive_; }
   [[nodiscard]] bool has_tail() const { return has_tail_; }
@@ -43,6 +47,7 @@ class Capture {
 
   void release_pages(size_t index) const {
     if (bytes_) bytes_->release_pages(chunks_[index].payload);
+    for (const CaptureBytes& segment : segments_) segment.release_pages(chunks_[index].payload);
   }
 
   // What had to be skipped so far; more may turn up as chunks are read.
@@ -56,6 +61,7 @@ class Capture {
   };
 
   void load();
+  void add_segments();
   void index_measures();
   void add_tail(CaptureBytes tail);
   void index_chunks();
@@ -66,6 +72,8 @@ class Capture {
   std::filesystem::path path_;
   std::optional<CaptureBytes> bytes_;
   std::optional<CaptureBytes> tail_;
+  std::deque<CaptureBytes> segments_;
+  std::optional<int64_t> scopes_lost_until_;
   std::string failure_;
   std::vector<ChunkRef> chunks_;
   std::vector<MeasureBlock> measure_blocks_;

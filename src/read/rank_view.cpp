@@ -33,7 +33,7 @@ constexpr auto comes_before = [](const Step& a, const Step& b) {
 void link_stretches(std::span<Step> steps) {
   std::map<uint32_t, const Step*> next_marked;
   for (Step& step : steps | std::views::reverse) {
-    if (!step.marked || !step.counted()) continue;
+    if (!step.marked || !step.in_tree()) continue;
     const Step*& next = next_marked[step.name];
     if (next != nullptr && next->start == step.end) {
       step.to_stretch_end = static_cast<uint32_t>(&next->stretch_end() - &step);
@@ -83,6 +83,10 @@ RankView::RankView(Rank processes, Selection selection, Pages pages)
       selection_(std::move(selection)),
       pages_(pages),
       parts_(parts_for(processes_, selection_)) {
+  for (const Process* process : processes_) {
+    scopes_lost_until_ = std::max(scopes_lost_until_,
+                                  process->capture.scopes_lost_until().value_or(format::kLowest));
+  }
   load_steps();
   build_timelines();
 }
@@ -167,7 +171,8 @@ void RankView::load_steps() {
                        .name = names[step.name],
                        .finished = !step.unfinished,
                        .marked = step.marked,
-                       .selected = all || picks(selection_, chunk, step)};
+                       .selected = all || picks(selection_, chunk, step),
+                       .thinned = step.thinned || step.start <= scopes_lost_until_};
     });
     const std::scoped_lock lock(mutex_);
     for (const format::Track& track : chunk.tracks) {

@@ -120,6 +120,7 @@ class RankView {
   Selection selection_;
   Pages pages_;
   std::vector<Part> parts_;
+  int64_t scopes_lost_until_ = format::kLowest;
   BigArray<Step> steps_;
   BigArray<Segment> segments_;
   std::vector<TrackSteps> tracks_;

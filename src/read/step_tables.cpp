@@ -59,7 +59,8 @@ class StepRows : public RowSource {
     Table table = keyed_table({{"start_ns", integer},
                                {"duration_ns", integer},
                                {"gap_ns", integer},
-                               {"device_ns", integer}});
+                               {"device_ns", integer},
+                               {"has_scopes", boolean}});
     for (const auto* named : names_.in_order()) {
       table.columns.emplace_back(named->name, named->is_integer ? integer : real);
     }
@@ -95,7 +96,9 @@ class StepRows : public RowSource {
     for (auto device = device_times.begin(); const Step* step : batches_->steps()) {
       add_row(table, *view_, {view_->processes()[step->process], step}, step->start,
               only_if(step->finished, step->duration()),
-              only_if(step->gap != format::kUnknown, step->gap), (device++)->total());
+              only_if(step->gap != format::kUnknown, step->gap),
+              step->thinned ? std::nullopt : device->total(), !step->thinned);
+      ++device;
     }
     const Reduced* cell = cells.data();
     for (Column& column : std::span(table.columns).last(names_.in_order().size())) {

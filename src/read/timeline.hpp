@@ -24,10 +24,12 @@ struct Step {
   bool finished;
   bool marked;
   bool selected;
+  bool thinned;  // some or all of its scopes were left out
 
   [[nodiscard]] int64_t duration() const { return end - start; }
   [[nodiscard]] const Step& stretch_end() const { return this[to_stretch_end]; }
   [[nodiscard]] bool counted() const { return finished && selected; }
+  [[nodiscard]] bool in_tree() const { return counted() && !thinned; }
 };
 
 // From `start` until the next segment, `step` is the innermost, and after its end the one just

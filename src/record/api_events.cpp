@@ -67,6 +67,7 @@ stepscope_token stepscope::record::begin_site_slowly(uint32_t site) noexcept {
       return row.empty() ? 0 : Recorder::get().measurements.begin(journal::read_site(in), 0, {});
     });
   }
+  if (leaving_out_scopes()) return 0;
   return begin_with([&](Producer& producer) { return producer.begin_site(site); });
 }
 

@@ -25,7 +25,7 @@ using namespace stepscope::record;
 
 stepscope_token stepscope_site_begin(uint32_t site) noexcept {
   Cursor& cursor = this_cursor();
-  if (site - 1 >= journal::kMaxSite || !has_room(cursor)) [[unlikely]] {
+  if (site - 1 >= site_limit.load(std::memory_order_relaxed) || !has_room(cursor)) [[unlikely]] {
     return begin_site_slowly(site);
   }
   const uint64_t token = cursor.track_bits | site;

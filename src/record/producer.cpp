@@ -8,6 +8,7 @@
 namespace stepscope::record {
 
 constinit thread_local ThreadState this_thread;
+constinit std::atomic<uint32_t> site_limit = journal::kMaxSite;
 
 namespace {
 
@@ -141,6 +142,7 @@ bool Producer::submit(Ring::Item item) {
 }
 
 uint64_t Producer::begin_site(uint32_t site) {
+  if (leaving_out_scopes()) return 0;
   const uint64_t token = make_token(track_.id, site);
   return submit({.role = Role::begin, .family = Family::scope, .token = token, .code = site})
              ? token
@@ -149,6 +151,7 @@ uint64_t Producer::begin_site(uint32_t site) {
 
 uint64_t Producer::begin_interval(Entry type, Family family, uint64_t key, const format::Site& site,
                                   const format::Ticket& ticket) {
+  if (leaving_out_scopes()) return 0;
   const uint64_t token = make_token(track_.id, key);
   start_entry(type).uint(token);
   entry_.uint(ticket.number);

@@ -22,6 +22,11 @@ extern constinit thread_local ThreadState this_thread;
 
 uint64_t new_track();
 
+// How many registered sites may begin: none while thinning leaves scopes out. The fast path has to
+// check the range anyway, so this costs it nothing.
+extern constinit std::atomic<uint32_t> site_limit;
+inline bool leaving_out_scopes() { return site_limit.load(std::memory_order_relaxed) == 0; }
+
 // Puts one thread's calls into its ring as entries.
 class Producer {
  public:

@@ -6,6 +6,7 @@
 #include "journal/drain.hpp"
 #include "record/capture_file.hpp"
 #include "record/rings.hpp"
+#include "record/scope_segments.hpp"
 
 namespace stepscope::record {
 
@@ -13,7 +14,8 @@ namespace stepscope::record {
 // After a failed write it drains no more until that chunk is stored, so the journal keeps it all.
 class Pump {
  public:
-  Pump(std::shared_ptr<Rings> rings, std::string_view checkpoint, std::filesystem::path capture);
+  Pump(std::shared_ptr<Rings> rings, std::string_view checkpoint, std::filesystem::path capture,
+       size_t scopes_cap);
 
   // Returns 0 or an errno. Without `everything`, it may leave some for later, and is then behind().
   int run(bool everything, const std::optional<format::Ending>& ending = std::nullopt);
@@ -31,8 +33,11 @@ class Pump {
   std::shared_ptr<Rings> rings_;
   std::unique_ptr<journal::Drain> drain_;
   CaptureFile file_;
+  std::optional<ScopeSegments> segments_;
   const journal::Drain::Result* pending_ = nullptr;
+  std::optional<std::string> lean_chunk_;
   std::string_view unwritten_;
+  std::string_view unwritten_scopes_;
   int64_t last_chunk_ = 0;
   bool behind_ = false;
 };

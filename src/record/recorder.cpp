@@ -124,6 +124,7 @@ void Recorder::open(bool create_now) {
     close({});
     throw;
   }
+  steps.keep_scopes_every(session_->scopes_every);
   if (!worker) hand_down();
 }
 

@@ -60,6 +60,8 @@ Session Session::open(Plan plan, Sites& sites) {
   properties["start_ns"] = std::to_string(start);
   properties["clock"] = clock.name();
   properties["interval_ms"] = std::to_string(settings.interval_ms);
+  if (settings.scopes_every > 1) properties["scopes_every"] = std::to_string(settings.scopes_every);
+  if (settings.scopes_mb > 0) properties["scopes_mb"] = std::to_string(settings.scopes_mb);
   if (!rings->journal.path().empty()) properties["journal"] = rings->journal.path();
   const std::string checkpoint =
       journal::Drain::first_checkpoint(clock.timebase_since(first_anchor), start, properties);
@@ -68,13 +70,15 @@ Session Session::open(Plan plan, Sites& sites) {
   auto writer = std::make_shared<Writer>(
       rings, checkpoint, journal.capture,
       Writer::Plan{.interval_ms = settings.interval_ms,
+                   .scopes_cap = static_cast<size_t>(settings.scopes_mb) * 1'000'000,
                    .dead_journals = plan.worker ? "" : settings.journal_directory,
                    .requests = plan.worker ? std::nullopt : std::optional(RequestWatch(plan.run)),
                    .gave_up = std::move(plan.gave_up)});
   writer->start(plan.create_now);
   Session session{.rings = rings,
                   .writer = std::move(writer),
-                  .device_poller = std::make_shared<DevicePoller>(rings)};
+                  .device_poller = std::make_shared<DevicePoller>(rings),
+                  .scopes_every = settings.scopes_every};
   if (settings.sample_ms != 0) {
     session.sampler = std::make_shared<Sampler>(rings, settings.sample_ms, plan.worker);
     session.sampler->resume();

@@ -32,6 +32,7 @@ struct Session {
   std::shared_ptr<Writer> writer;
   std::shared_ptr<Sampler> sampler;  // null if it is switched off
   std::shared_ptr<DevicePoller> device_poller;
+  int64_t scopes_every = 1;
 };
 
 }  // namespace stepscope::record

@@ -45,6 +45,8 @@ Settings Settings::from_environment(bool worker) {
   const auto megabytes = static_cast<int64_t>(settings.buffer_bytes >> 20);
   settings.buffer_bytes = static_cast<size_t>(whole_number("STEPSCOPE_BUFFER_MB", megabytes, 1024))
                           << 20;
+  settings.scopes_every = whole_number("STEPSCOPE_SCOPES_EVERY", 1, 1'000'000'000);
+  settings.scopes_mb = whole_number("STEPSCOPE_SCOPES_MB", 0, 1'000'000'000);
   const std::string clock = environment("STEPSCOPE_CLOCK");
   settings.allow_cpu_counter = strcasecmp(clock.c_str(), "monotonic") != 0;
   if (settings.allow_cpu_counter && !clock.empty() && strcasecmp(clock.c_str(), "auto") != 0) {

@@ -21,6 +21,7 @@ Steps::Name& Steps::state_of(std::string_view name) {
 
 // For a step that never was, such as the one after the last mark.
 void Steps::give_back_number(const Open& step) {
+  --step.state->begun;
   if (step.state->next == format::wrapping_add(step.number, 1)) step.state->next = step.number;
 }
 
@@ -51,8 +52,33 @@ uint64_t Steps::open(Producer& producer, std::string_view name, Number number, u
             .start = time.monotonic,
             .marked = (flags & StepFlags::kMarked) != 0};
   state.next = format::wrapping_add(step.number, 1);
+  const bool dated_back = (flags & (StepFlags::kFromStart | StepFlags::kTakesOver)) != 0;
+  const bool in_turn = state.begun++ % scopes_every_ == 0;
+  step.thinned = dated_back ? leaving_out_scopes() : !in_turn;
+  if (step.thinned) flags |= StepFlags::kThinned;
   step.token = producer.begin_step(name, step.number, flags, time.ticks);
-  return step.token == 0 ? 0 : open_.emplace_back(std::move(step)).token;
+  if (step.token == 0) return 0;
+  open_.push_back(std::move(step));
+  decide_on_scopes();
+  return open_.back().token;
+}
+
+void Steps::keep_scopes_every(int64_t steps) {
+  const std::scoped_lock lock(mutex);
+  scopes_every_ = steps;
+}
+
+// Scopes are recorded between steps, and while any step that keeps them may own them. Which of two
+// marked steps does is known only once one has ended.
+void Steps::decide_on_scopes() const {
+  if (scopes_every_ == 1) return;
+  bool wanted = open_.empty();
+  for (auto step = open_.begin(); !wanted && step != open_.end(); ++step) {
+    wanted = !step->thinned && std::none_of(step + 1, open_.end(), [&](const Open& inner) {
+      return !inner.marked && journal::track_of(inner.token) == journal::track_of(step->token);
+    });
+  }
+  site_limit.store(wanted ? journal::kMaxSite : 0, std::memory_order_relaxed);
 }
 
 void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant time) {
@@ -73,6 +99,7 @@ void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant tim
   }
   producer.end_step(step->token, step->number, withdrawn, time.ticks, counters);
   open_.erase(step);
+  decide_on_scopes();
 }
 
 uint64_t Steps::begin(Producer& producer, std::string_view name, Number number) {
@@ -171,6 +198,7 @@ void Steps::forget_marks(uint64_t track) {
     if (left_over) give_back_number(step);
     return left_over;
   });
+  decide_on_scopes();
 }
 
 void Steps::forget_open_steps() {
@@ -179,6 +207,7 @@ void Steps::forget_open_steps() {
     if (step.marked) give_back_number(step);
   }
   open_.clear();
+  decide_on_scopes();
   counters_.reset();
 }
 

@@ -22,6 +22,8 @@ class Steps {
   void end(Producer& producer, uint64_t token, bool withdrawn);
   void mark(Producer& producer, std::string_view name, Number number);
 
+  void keep_scopes_every(int64_t steps);
+
   // An empty name takes any; `producer` is null while off.
   void set_number(Producer* producer, std::string_view name, int64_t number);
 
@@ -46,6 +48,7 @@ class Steps {
   struct Name {
     int64_t next = 0;
     int64_t last_finished = 0;
+    int64_t begun = 0;
     Instant last_end;
     RecentSteps recent;
   };
@@ -57,6 +60,7 @@ class Steps {
     int64_t number = 0;
     int64_t start = 0;
     bool marked = false;
+    bool thinned = false;
   };
   using OpenStep = std::vector<Open>::iterator;
 
@@ -69,7 +73,9 @@ class Steps {
   uint64_t open(Producer& producer, std::string_view name, Number number, unsigned flags,
                 Instant time);
   void close(Producer& producer, OpenStep step, bool withdrawn, Instant time);
+  void decide_on_scopes() const;
 
+  int64_t scopes_every_ = 1;
   std::map<std::string, Name, std::less<>> names_;
   Name other_names_;
   std::map<std::string, int64_t, std::less<>> requested_numbers_;

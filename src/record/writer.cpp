@@ -27,7 +27,7 @@ bool may_pass(int error) {
 Writer::Writer(std::shared_ptr<Rings> rings, std::string_view checkpoint,
                std::filesystem::path capture, Plan plan)
     : rings_(std::move(rings)),
-      pump_(rings_, checkpoint, std::move(capture)),
+      pump_(rings_, checkpoint, std::move(capture), plan.scopes_cap),
       plan_(std::move(plan)) {}
 
 void Writer::start(bool create_now) {

@@ -16,6 +16,7 @@ class Writer : public std::enable_shared_from_this<Writer> {
  public:
   struct Plan {
     int64_t interval_ms = 0;
+    size_t scopes_cap = 0;                // in bytes; 0 for none
     std::filesystem::path dead_journals;  // where to look for some to save; empty for nowhere
     std::optional<RequestWatch> requests;
     std::function<void()> gave_up;

@@ -110,6 +110,7 @@ def unavailable(run):
 
 def assert_tree_adds_up(run, thread="MainThread", **filters):
     steps = run.steps(**filters).to_pandas().dropna(subset="duration_ns")
+    steps = steps[steps.has_scopes]
     tree = run.tree(**filters).to_pandas()
     tree = tree[tree.thread == thread]
     expected = steps.groupby("step_name").duration_ns.sum().to_dict()

@@ -60,7 +60,8 @@ class _StateWithoutHooks:
 
     def __call__(self) -> object:
         module: Any = self._module()
-        state = type(module).__getstate__(module)
+        kind: Any = type(module)
+        state = kind.__getstate__(module)
         if not isinstance(state, dict):
             return state
         state = {key: value for key, value in state.items() if value is not self}
