@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "export/neuralqx.hpp"
+#include "format/edge_reader.hpp"
+#include "read/text.hpp"
+
+namespace stepscope::exporting::neuralqx {
+namespace {
+
+// Python's JSON reader and writer recurse.
+constexpr uint32_t kDeepest = 200;
+constexpr size_t kMostNodes = 200'000;
+constexpr uint32_t kNone = std::numeric_limits<uint32_t>::max();
+
+template <class Use>
+void for_each_chunk(const read::Capture& capture, Use use) {
+  for (size_t index = 0; index < capture.chunks().size(); ++index) {
+    capture.with_chunk(index, use);
+    capture.release_pages(index);
+  }
+}
+
+class TreeBuilder {
+ public:
+  struct Frame : format::OpenScope {
+    uint32_t node = 0;  // the root's, if it is older than the profiler
+  };
+
+  Tree tree{.nodes = {Node{.name = "root"}}};
+
+  void add(const Piece& piece) {
+    since_ = piece.since;
+    detached_.clear();
+    for_each_chunk(piece.process->capture, [&](const format::Chunk& chunk) {
+      chunk_ = &chunk;
+      last_use_.assign(chunk.sites.size(), {kNone, kNone});
+      format::replay_scopes(chunk, false, *this);
+      chunk.for_each_span(false, [&](const format::Span& span) {
+        if (!span.detached || span.unclosed || span.scope.start < since_) return;
+        const auto entry = detached_.extract(span.scope.id);
+        count(entry ? entry.mapped() : kNone, span.scope, span.duration);
+      });
+    });
+  }
+
+  static void select(uint32_t /*track*/) {}
+
+  void enter(std::span<Frame> stack) {
+    Frame& frame = stack.back();
+    const uint32_t parent = stack.size() > 1 ? stack[stack.size() - 2].node : 0;
+    auto& [last_parent, node] = last_use_[frame.site];
+    if (frame.start >= since_ && last_parent != parent) {
+      node = child_of(parent, chunk_->sites[frame.site]);
+      last_parent = parent;
+    }
+    frame.node = frame.start < since_ ? 0 : node;
+  }
+
+  void leave(std::span<Frame> stack, int64_t time, format::Exit exit) {
+    const Frame& frame = stack.back();
+    if (frame.start < since_) return;
+    if (exit == format::Exit::closed) count(frame.node, frame, time - frame.start);
+    if (exit == format::Exit::detached) detached_[frame.id] = frame.node;  // it ends as a span
+  }
+
+ private:
+  uint32_t child_of(uint32_t parent, const format::Site& site) {
+    if (parent == kNone || tree.nodes[parent].depth == kDeepest) return kNone;
+    const std::tuple key(parent, site.name, site.cat);
+    if (const auto found = children_.find(key); found != children_.end()) return found->second;
+    if (tree.nodes.size() >= kMostNodes) return kNone;
+    tree.nodes.push_back({.parent = parent,
+                          .depth = tree.nodes[parent].depth + 1,
+                          .name = std::string(site.name),
+                          .cat = std::string(site.cat)});
+    return children_[key] = static_cast<uint32_t>(tree.nodes.size() - 1);
+  }
+
+  void count(uint32_t index, const format::OpenScope& scope, int64_t duration) {
+    ++tree.calls;
+    if (index == kNone) {
+      ++tree.calls_left_out;
+      return;
+    }
+    Node& node = tree.nodes[index];
+    node.min_ns = node.calls++ == 0 ? duration : std::min(node.min_ns, duration);
+    node.max_ns = std::max(node.max_ns, duration);
+    node.inclusive_ns = format::wrapping_add(node.inclusive_ns, duration);
+    node.exclusive_ns =
+        format::wrapping_add(node.exclusive_ns, std::max<int64_t>(duration - scope.child_ns, 0));
+    node.flops += chunk_->sites[scope.site].flops;
+    node.bytes += chunk_->sites[scope.site].bytes;
+  }
+
+  int64_t since_ = 0;
+  const format::Chunk* chunk_ = nullptr;
+  std::vector<std::pair<uint32_t, uint32_t>> last_use_;  // each site's parent and node
+  std::map<std::tuple<uint32_t, std::string_view, std::string_view>, uint32_t> children_;
+  std::unordered_map<uint64_t, uint32_t> detached_;
+};
+
+}  // namespace
+
+std::vector<std::pair<int64_t, std::string>> find_events(const read::Process& process,
+                                                         std::string_view name) {
+  std::vector<std::pair<int64_t, std::string>> found;
+  for_each_chunk(process.capture, [&](const format::Chunk& chunk) {
+    for (const format::Event& event : chunk.events()) {
+      if (event.name == name) found.emplace_back(event.time, read::valid_utf8(event.args));
+    }
+  });
+  return found;
+}
+
+Tree build_tree(Pieces pieces) {
+  TreeBuilder builder;
+  for (const Piece& piece : pieces) builder.add(piece);
+  for (Node& node : builder.tree.nodes) {
+    node.name = read::valid_utf8(node.name);
+    node.cat = read::valid_utf8(node.cat);
+  }
+  return std::move(builder.tree);
+}
+
+}  // namespace stepscope::exporting::neuralqx
