@@ -19,13 +19,11 @@ class Model(torch.nn.Module):
         layers = torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4), torch.nn.Dropout()
         self.layers = torch.nn.Sequential(*layers)
         self.register_buffer("centre", torch.zeros(4))
-        self.seen = 0
 
     def forward(self, batch):
-        self.seen += 1
         output = self.layers(batch.pop("x")) * (random.random() + numpy.random.rand())
         self.centre = self.centre + output.detach().mean(0)
-        return {"loss": (output - self.centre * self.seen).square().mean()}
+        return {"loss": (output - self.centre).square().mean()}
 
 
 class Noisy(torch.utils.data.Dataset):
@@ -172,6 +170,18 @@ def test_autocast_and_the_scaler_are_the_trainers(tmp_path):
     assert trainer.scaler.get_scale() == 4
 
 
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+def test_lazy_sparse_and_read_only_tensors_come_through(tmp_path):
+    numpy.save(tmp_path / "table.npy", numpy.ones(4))
+    trainer = make_trainer(tmp_path)
+    model = trainer.model
+    model.register_buffer("table", torch.from_numpy(numpy.load(tmp_path / "table.npy", "r")))
+    model.register_buffer("edges", torch.eye(3).to_sparse())
+    model.layers[0] = torch.nn.LazyLinear(4)
+    profile(trainer)
+    assert (model.table.sum(), model.edges.sum(), model.layers[0].weight.grad) == (4, 3, None)
+
+
 def test_an_unknown_optimizer_is_not_stepped(tmp_path):
     class Own(torch.optim.SGD):
         def step(self):
@@ -210,7 +220,8 @@ def test_the_models_error_passes_and_all_is_put_back(tmp_path):
     with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
         profile(trainer, warm_up=1)
     assert torch.equal(trainer.model.layers[0].weight, weights)
-    assert (trainer.model.seen, trainer.model.layers[0].weight.grad) == (0, None)
+    assert trainer.model.layers[0].weight.grad is None
+    assert not trainer.model.centre.any()
     assert not torch.autograd._profiler_enabled()
     assert not ss.enabled()
 

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import random
 import sys
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,7 +34,9 @@ def keep_model(undo: contextlib.ExitStack, model: torch.nn.Module, optimizer: An
     for weight in weights:
         undo.callback(setattr, weight, "grad", weight.grad)
     for module in model.modules():
-        _keep_attributes(undo, module)
+        undo.callback(setattr, module, "training", module.training)
+        if isinstance(module._buffers, dict):  # a forward pass may put new ones in their places
+            undo.callback(module._buffers.update, dict(module._buffers))
 
 
 def _keep_values(undo: contextlib.ExitStack, values: Iterable[object]) -> None:
@@ -50,38 +52,14 @@ def _shard(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _put_back(tensor: torch.Tensor, saved: torch.Tensor) -> None:
-    if _shard(tensor).shape == saved.shape:
+    now = _shard(tensor)
+    if now.is_cpu and now.layout is torch.strided and torch.equal(now, saved):
+        return  # it may be a file's read-only mapping
+    if now.shape == saved.shape:
         with contextlib.suppress(RuntimeError):  # one that was made by `expand` takes no copy
-            _shard(tensor).copy_(saved)
+            now.copy_(saved)
             return
     tensor.data = saved.to(tensor.device)
-
-
-def _keep_attributes(undo: contextlib.ExitStack, module: torch.nn.Module) -> None:
-    attributes = vars(module)
-    undo.callback(setattr, module, "training", module.training)
-    if any(map(is_lazy, [*module.parameters(False), *module.buffers(False)])):
-        return  # its first batch finishes making it, for good
-    if type(module).__module__.startswith("torch."):
-        # Wrappers such as DistributedDataParallel keep theirs in step with state of their own.
-        if isinstance(module._buffers, dict):
-            undo.callback(_refill, module._buffers, dict(module._buffers))
-        return
-    undo.callback(_refill, attributes, dict(attributes))
-    for name, value in attributes.items():
-        if (
-            type(value) in (dict, OrderedDict, list, set) and name != "_parameters"
-        ):  # FSDP swaps those
-            undo.callback(_refill, value, copy.copy(value))
-    _keep_values(undo, [v for v in attributes.values() if type(v) is torch.Tensor and v.is_leaf])
-
-
-def _refill(container: Any, content: Any) -> None:
-    if isinstance(container, list):
-        container[:] = content
-    else:
-        container.clear()
-        container.update(content)
 
 
 def stand_in_optimizer(optimizer: Any) -> Any:
