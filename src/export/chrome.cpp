@@ -1,5 +1,6 @@
 // Chrome's trace event JSON.
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "export/trace.hpp"
@@ -9,6 +10,59 @@ namespace stepscope::exporting {
 namespace {
 
 using read::append_json_string;
+
+// Appending each piece to a string would cost more than making it.
+template <size_t Room>
+class Letters {
+ public:
+  void clear() { size_ = 0; }
+  [[nodiscard]] std::string_view view() const { return {letters_.data(), size_}; }
+
+  [[gnu::always_inline]] void text(std::string_view piece) {
+    std::memcpy(end(), piece.data(), piece.size());
+    size_ += piece.size();
+  }
+
+  // With all its room, as a fixed size needs no call.
+  template <size_t Other>
+  void copy(const Letters<Other>& piece) {
+    std::memcpy(end(), piece.view().data(),
+                Other);  // NOLINT(bugprone-suspicious-stringview-data-usage)
+    size_ += piece.view().size();
+  }
+
+  void number(std::integral auto value) {
+    size_ += static_cast<size_t>(std::to_chars(end(), end() + 20, value).ptr - end());
+  }
+
+  [[gnu::always_inline]] void microseconds(int64_t ns) {
+    if (ns < 0) text("-");
+    const uint64_t size = ns < 0 ? 0 - static_cast<uint64_t>(ns) : static_cast<uint64_t>(ns);
+    const uint64_t whole = size / 1000;
+    if (whole < 10) {
+      letters_[size_++] = static_cast<char>('0' + whole);
+    } else {
+      number(whole);
+    }
+    text({kFractions[size % 1000].data(), 4});
+  }
+
+ private:
+  static constexpr auto kFractions = [] {
+    std::array<std::array<char, 4>, 1000> all{};
+    const auto digit = [](size_t value) { return static_cast<char>('0' + value % 10); };
+    for (size_t n = 0; n < all.size(); ++n) all[n] = {'.', digit(n / 100), digit(n / 10), digit(n)};
+    return all;
+  }();
+
+  char* end() { return letters_.data() + size_; }
+
+  std::array<char, Room> letters_;  // NOLINT: filled before it is read
+  size_t size_ = 0;
+};
+
+constexpr size_t kLongestInLine = 256;
+using Line = Letters<kLongestInLine + 256>;
 
 class ChromeSink : public TraceSink {
  public:
@@ -25,6 +79,7 @@ class ChromeSink : public TraceSink {
 
   void add_process(uint32_t process, std::string_view name) override {
     process_ = process;
+    lane_.reset();
     name_something("process_name", 0, name);
   }
 
@@ -40,13 +95,17 @@ class ChromeSink : public TraceSink {
   void begin(const Slice& /*slice*/, Label& /*label*/) override {}
 
   void end(const Slice& slice, Label& label, int64_t time, bool closed) override {
-    open_event(R"({"ph":"X")", slice.lane, slice.start, time - slice.start);
-    close_event(slice, label, closed);
+    Line line;
+    start_event(line, R"({"ph":"X")", slice.lane, slice.start);
+    line.text(R"(,"dur":)");
+    line.microseconds(time - slice.start);
+    close_event(line, slice, label, closed);
   }
 
   void instant(const Slice& slice, Label& label) override {
-    open_event(R"({"ph":"i","s":"t")", slice.lane, slice.start);
-    close_event(slice, label, true);
+    Line line;
+    start_event(line, R"({"ph":"i","s":"t")", slice.lane, slice.start);
+    close_event(line, slice, label, true);
   }
 
   void count(uint32_t counter, int64_t time, double value) override {
@@ -58,63 +117,61 @@ class ChromeSink : public TraceSink {
   }
 
  private:
-  // Appending each piece to a string would cost more than making it.
-  struct Line {
-    std::array<char, 192> letters;  // NOLINT: filled before it is read
-    char* end = letters.data();
-
-    void text(std::string_view piece) { end = std::ranges::copy(piece, end).out; }
-    void number(std::integral auto value) { end = std::to_chars(end, end + 20, value).ptr; }
-
-    void microseconds(std::string_view key, int64_t ns) {
-      text(key);
-      if (ns < 0) text("-");
-      const uint64_t size = ns < 0 ? 0 - static_cast<uint64_t>(ns) : static_cast<uint64_t>(ns);
-      number(size / 1000);
-      *end++ = '.';
-      for (const unsigned place : {100U, 10U, 1U})
-        *end++ = static_cast<char>('0' + size % 1000 / place % 10);
-    }
-
-    void append_to(std::string& out) const {
-      out.append(letters.data(), static_cast<size_t>(end - letters.data()));
-    }
-  };
-
-  [[gnu::always_inline]] void open_event(std::string_view phase, uint32_t lane, int64_t time,
-                                         std::optional<int64_t> duration = std::nullopt) {
-    Line line;
+  [[gnu::always_inline]] void start_event(Line& line, std::string_view phase, uint32_t lane,
+                                          int64_t time) {
     if (!std::exchange(first_, false)) line.text(",");
     line.text("\n");
     line.text(phase);
-    line.text(R"(,"pid":)");
-    line.number(process_);
-    line.text(R"(,"tid":)");
-    line.number(lane);
-    line.microseconds(R"(,"ts":)", format::wrapping_sub(time, base_));
-    if (duration) line.microseconds(R"(,"dur":)", *duration);
-    line.append_to(out_);
+    if (lane != lane_) {
+      lane_ = lane;
+      place_.clear();
+      place_.text(R"(,"pid":)");
+      place_.number(process_);
+      place_.text(R"(,"tid":)");
+      place_.number(lane);
+      place_.text(R"(,"ts":)");
+    }
+    line.copy(place_);
+    line.microseconds(format::wrapping_sub(time, base_));
   }
 
-  void close_event(const Slice& slice, Label& label, bool closed) {
-    if (label.encoded.empty()) {
-      append_json_string(label.encoded += R"(,"name":)", label.name);
-      if (!label.cat.empty()) append_json_string(label.encoded += R"(,"cat":)", label.cat);
-      read::append_json_members(label.encoded += R"(,"args":{)", label.args);
-    }
-    out_ += label.encoded;
+  void open_event(std::string_view phase, uint32_t lane, int64_t time) {
     Line line;
+    start_event(line, phase, lane, time);
+    out_ += line.view();
+  }
+
+  static void encode(Label& label) {
+    append_json_string(label.encoded += R"(,"name":)", label.name);
+    if (!label.cat.empty()) append_json_string(label.encoded += R"(,"cat":)", label.cat);
+    read::append_json_members(label.encoded += R"(,"args":{)", label.args);
+  }
+
+  [[gnu::always_inline]] void close_event(Line& line, const Slice& slice, Label& label,
+                                          bool closed) {
+    if (label.encoded.empty()) encode(label);
+    if (label.encoded.size() <= kLongestInLine) {
+      line.text(label.encoded);
+    } else {
+      out_.append(line.view()).append(label.encoded);
+      line.clear();
+    }
     if (slice.step) {
+      if (slice.step != step_) {
+        step_ = slice.step;
+        step_member_.clear();
+        step_member_.text(R"("step":)");
+        step_member_.number(*slice.step);
+      }
       if (!label.args.empty()) line.text(",");
-      line.text(R"("step":)");
-      line.number(*slice.step);
+      line.copy(step_member_);
     }
     if (!closed) {
       if (slice.step || !label.args.empty()) line.text(",");
       line.text(R"("never_closed":true)");
     }
     line.text("}}");
-    line.append_to(out_);
+    out_ += line.view();
     output_.pass_on_if_full();
   }
 
@@ -131,6 +188,12 @@ class ChromeSink : public TraceSink {
   bool first_ = true;
   uint32_t process_ = 0;
   std::vector<std::string> counters_;
+
+  // Most events repeat these of the one before.
+  std::optional<uint32_t> lane_;
+  Letters<64> place_{};
+  std::optional<int64_t> step_;
+  Letters<32> step_member_{};
 };
 
 }  // namespace

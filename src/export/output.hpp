@@ -26,7 +26,8 @@ class Output {
   }
 
  private:
-  static constexpr size_t kBlock = 1 << 20;
+  static constexpr size_t kBlock = 120
+                                   << 10;  // stays in the cache, and below malloc's mmap threshold
 
   const Destination& destination_;
   double progress_ = 0;
