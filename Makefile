@@ -6,9 +6,10 @@ export DENO_NO_UPDATE_CHECK := 1
 
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
 ON_GPU := PYTHONPATH=$(CURDIR)/build/gpu/site:$(CURDIR)/tests/python $(PYTHON)
+PEERS := $(patsubst tests/peers/requirements-%.txt,build/peers/%.installed,$(wildcard tests/peers/requirements-*.txt))
 CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 
-.PHONY: demo test test-cpp test-python test-gpu test-platforms lint format bench build clean
+.PHONY: demo test test-cpp test-python test-gpu test-peers test-platforms lint format bench build clean
 
 demo: .venv/build.installed
 	$(INSTALL) -Cbuild-dir=build/demo
@@ -35,6 +36,9 @@ test-gpu:
 	  --target build/gpu/site -Cbuild-dir=build/gpu/cmake .
 	$(ON_GPU) -m unittest discover --verbose tests/gpu
 	$(ON_GPU) bench/run.py build/gpu --only sampling device_scope gpu_training
+
+test-peers: build $(PEERS)
+	$(BIN)/pytest --quiet tests/peers
 
 test-platforms: .venv/build.installed .venv/platforms.installed
 	tools/need-packages arm64
@@ -63,7 +67,7 @@ format: .venv/dev.installed
 	$(BIN)/ruff format --quiet
 	$(BIN)/deno fmt --quiet tests
 
-bench: build .venv/bench.installed
+bench: build .venv/bench.installed $(PEERS)
 	$(BIN)/python bench/run.py build/dev
 
 clean:
@@ -73,6 +77,12 @@ clean:
 	tools/need-packages compiler python=$(PYTHON)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip>=23.1'
+
+# Each original has a folder of its own, as their requirements conflict.
+build/peers/%.installed: tests/peers/requirements-%.txt | .venv/bin/pip
+	rm -rf build/peers/$*
+	$(BIN)/pip install --quiet --no-deps --target build/peers/$* --requirement $<
+	touch $@
 
 .venv/dev.installed: .venv/build.installed
 .venv/%.installed: requirements-%.txt | .venv/bin/pip

@@ -28,9 +28,18 @@ from ._steps import Steps, steps
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._calls import trace_calls
+    from ._patch import Patch, patch
     from ._run import Run, open
+    from ._stages import StageTimer
 else:
-    _LATE = {"Run": "_run", "open": "_run", "trace_calls": "_calls"}
+    _LATE = {
+        "Patch": "_patch",
+        "Run": "_run",
+        "StageTimer": "_stages",
+        "open": "_run",
+        "patch": "_patch",
+        "trace_calls": "_calls",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _LATE:
@@ -45,10 +54,12 @@ else:
 __all__ = [
     "CaptureError",
     "CaptureWarning",
+    "Patch",
     "Recording",
     "Run",
     "Scope",
     "Span",
+    "StageTimer",
     "Steps",
     "__version__",
     "begin",
@@ -58,6 +69,7 @@ __all__ = [
     "mark_step",
     "metric",
     "open",
+    "patch",
     "profile",
     "scope",
     "set_step",
