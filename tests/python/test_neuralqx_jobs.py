@@ -10,7 +10,7 @@ import pytest
 import stepscope as ss
 from neuralqx_support import LAYER, ON, calls, metrics, nodes, slices, summary
 from stepscope.compat import neuralqx as nqx
-from support import report, with_doubles
+from support import DOUBLES, report, with_doubles
 
 LOOP = """
 for number in range(3):
@@ -153,6 +153,25 @@ def test_metrics_have_the_host_and_the_gpu(run, folder):
         "clock_sm_mhz": 1980,
         "clock_mem_mhz": 2619,
     }
+
+
+def test_a_thinned_profile_says_so(run, folder):
+    assert "thinning" in run(LOOP, STEPSCOPE_SCOPES_EVERY=2).stderr
+    assert (calls(summary(folder))["step:VMC"], summary(folder)["thinned"]) == (2, True)
+
+
+def test_nvtx_ranges_in_a_recording_that_was_there(run, tmp_path):
+    source = f"""
+        with ss.start("run", scopes_every=2):
+            os.environ["NVTX_INJECTION64_PATH"] = "{DOUBLES / "libnvtx_tool.so"}"
+            for number in 4, 5:
+                with nqx.step(number, name="VMC"):
+                    pass
+    """
+    run(source, NQX_PROFILE_NVTX=1, DOUBLE_NVTX_LOG="log")
+    seen = [line.partition(" ")[2] for line in (tmp_path / "log").read_text().splitlines()]
+    assert seen[1:5] == ["start 1 VMC=4", "push VMC", "pop", "end 1"]
+    assert ss.open(tmp_path / "run").steps()["has_scopes"].to_pylist() == [True, False]
 
 
 def test_jax_is_waited_for_and_its_trace_has_the_labels(run, folder):

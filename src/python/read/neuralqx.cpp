@@ -51,6 +51,10 @@ NB_MODULE(_read_neuralqx, module) {  // NOLINT: the macro's own code
         return find_events(*run.processes().at(0), name);
       },
       nb::call_guard<nb::gil_scoped_release>());
+  module.def("is_thinned", [](const read::Run& run) {
+    const read::Process& process = *run.processes().at(0);
+    return process.number("scopes_every").value_or(1) > 1 || process.capture.scopes_lost_until();
+  });
   module.def("build_tree", tree_of);
   module.def("write_events", [](const Given& given, int64_t rank, int64_t local_rank,
                                 int64_t skipped, const nb::callable& take) {

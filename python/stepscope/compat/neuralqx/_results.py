@@ -87,6 +87,9 @@ class Results:
             warn_once("tree", "the summary stops at 200 levels and at 200,000 paths of sections.")
         if dropped or left_out:
             self.summary["dropped"] = dropped + left_out
+        if any(_engine().is_thinned(piece.reader) for piece in pieces):
+            self.summary["thinned"] = True
+            warn_once("thinned", "the profile lacks the sections that thinning left out.")
         for piece in pieces:
             for problem in piece.reader.warnings():
                 warn_once(problem, problem)

@@ -11,11 +11,13 @@ from .._environment import flag, whole_number
 
 # Some variables are read at every call, for which `os.environ.get` is twenty times as slow.
 raw_value: Callable[[bytes], bytes | None] = vars(os.environ)["_data"].get
-_meanings: dict[bytes | None, bool] = {None: False}
+_meanings: dict[bytes, bool] = {}
 
 
 def is_on(name: bytes) -> bool:
     text = raw_value(name)
+    if text is None:
+        return False
     if text not in _meanings:
         _meanings[text] = flag(name.decode())
     return _meanings[text]
