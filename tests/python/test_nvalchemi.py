@@ -44,6 +44,19 @@ def test_presets_take_the_engines_own_members(preset):
     assert list(hook.summary()) == [f"{a}->{b}" for a, b in itertools.pairwise(names)]
 
 
+def test_all_includes_the_admission_of_later_engines(monkeypatch):
+    engine = SimpleNamespace(DynamicsStage=HostStage)
+    monkeypatch.setitem(sys.modules, "nvalchemi.dynamics.base", engine)
+    assert list(ProfilerHook("all").timings) == list(HostStage)[:9]
+    assert list(ProfilerHook("detailed").timings) == list(HostStage)[1:9]
+    hook = ProfilerHook()
+    admitted_and_primed = [HostStage(value) for value in (-1, 3, 4, *range(8))]
+    run(hook, [0], admitted_and_primed)
+    run(hook, [1], admitted_and_primed[1:])
+    assert next(iter(hook.summary())) == "ON_ADMISSION->BEFORE_STEP"
+    assert [times["n_samples"] for times in hook.summary().values()] == [1] + [2] * 7
+
+
 def test_summary_describes_the_timings_until_reset():
     hook = run(ProfilerHook("step"))
     times = hook.timings[DynamicsStage.AFTER_STEP]

@@ -80,8 +80,8 @@ class Readings:
             self._warn("a graph was being captured, or the device is too far behind")
         return event
 
-    def discard(self, step: Step) -> None:
-        for _, _, event in step.stamps:
+    def discard(self, stamps: list[Stamp]) -> None:
+        for _, _, event in stamps:
             self._events.give_back(event)
 
     def take(self, step: Step) -> None:
@@ -136,7 +136,7 @@ class Readings:
     def _settle(self, step: Step, reached: bool) -> None:
         stamps = step.stamps
         if step.device is not None and not reached:
-            self.discard(step)
+            self.discard(stamps)
             stamps = [(stage, ns, None) for stage, ns, _ in stamps]
         transitions = [self._add(stamps[i - 1], stamps[i], False) for i in range(1, len(stamps))]
         if (previous := self._previous) is not None:
@@ -147,8 +147,7 @@ class Readings:
             self._events.give_back(previous[1][2])
         self._previous = step.number, stamps[-1]
         if reached:
-            for _, _, event in stamps[:-1]:
-                self._events.give_back(event)
+            self.discard(stamps[:-1])
         self._report(step.number, stamps[-1][1], transitions)
 
     def _add(self, start: Stamp, end: Stamp, is_gap: bool) -> Transition:

@@ -17,6 +17,7 @@ class Stepper:
 
     def __init__(self, name: str, labels: Sequence[str], readings: Readings) -> None:
         self.every = 1
+        self.opening = 0  # the stage that every step begins with; one before it is occasional
         self._name = name
         self._labels = labels
         self._last = len(labels) - 1
@@ -39,9 +40,12 @@ class Stepper:
             if number is not None and number != step.number:
                 step = None
                 self.end_step()
-            elif stage == 0:
+            elif stage == self.opening > step.stamps[0][0]:
+                self._readings.discard(step.stamps[1:])  # a priming pass, as below
+                del step.stamps[1:]
+            elif stage <= self.opening:
                 # What came first under the same number, such as a priming pass, was no step.
-                primed = number is not None and step.stamps[0][0] != 0 and not step.continued
+                primed = number is not None and step.stamps[0][0] > stage and not step.continued
                 step = None
                 self.end_step(keep=not primed)
             elif stage == step.stamps[-1][0]:
@@ -84,4 +88,4 @@ class Stepper:
         if keep:
             self._readings.take(step)
         else:
-            self._readings.discard(step)
+            self._readings.discard(step.stamps)

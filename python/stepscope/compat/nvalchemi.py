@@ -54,7 +54,8 @@ def _choose(stages: Iterable[Enum] | str) -> list[Enum]:
                 f"Unknown stages preset {stages!r}: give 'all', 'step', 'detailed' or enum members"
             )
         known = getattr(sys.modules.get("nvalchemi.dynamics.base"), "DynamicsStage", DynamicsStage)
-        stages = [known(value) for value in ((0, 7) if stages == "step" else range(8))]
+        first = min(stage.value for stage in known) if stages == "all" else 0  # ON_ADMISSION is -1
+        stages = [known(value) for value in ((0, 7) if stages == "step" else range(first, 8))]
     chosen = set(stages)
     if len(chosen) < 2:
         raise ValueError("At least two stages are needed, as time is measured between them")
@@ -101,6 +102,7 @@ class ProfilerHook(Timer):
         self._rank = 0
         domain = "dynamics" if _is_dynamics(stages[0]) else "custom"
         super().__init__(domain, [stage.name for stage in stages], f"{domain}/")
+        self._stepper.opening = int(stages[0].name == "ON_ADMISSION")
 
     @property
     def log_path(self) -> Path | None:
