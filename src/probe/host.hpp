@@ -1,8 +1,11 @@
 // What the operating system says of this process.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "probe/kernel_files.hpp"
 
@@ -25,6 +28,7 @@ struct HostCounters {
 // Without the thread's.
 HostCounters read_process(KernelFiles& files);
 HostCounters read_usage();
+int64_t cpu_ns_of(const rusage& usage);
 
 // `last_thread` is that of the previous reading through these files.
 void add_thread(HostCounters& counters, KernelFiles& files, int64_t last_thread);
@@ -33,6 +37,10 @@ struct MemoryLevel {
   int64_t current = 0;
   std::optional<int64_t> peak;  // since it was last reset
   bool never_rose = false;      // since the previous reading
+
+  // What the same calls say of the process. Only resident memory has them.
+  int64_t virtual_bytes = 0;
+  int64_t cpu_ns = 0;
 };
 
 // Resident memory and its high-water mark.
@@ -40,7 +48,7 @@ class ResidentMemory {
  public:
   std::optional<MemoryLevel> read();
 
-  // Lowers the mark to the present level. Returns why not, or nothing.
+  // Lowers the mark to the level that was just read. Returns why not, or nothing.
   std::string reset_peak();
 
   // The kernel counts pages in batches.
@@ -48,9 +56,12 @@ class ResidentMemory {
 
  private:
   KernelFiles files_;
+  os::Descriptor reset_file_;
   [[maybe_unused]] int64_t faults_ = 0;
+  [[maybe_unused]] int64_t current_ = 0;
   [[maybe_unused]] int64_t peak_ = 0;
-  [[maybe_unused]] std::optional<int64_t> stale_peak_;  // what getrusage() remembers from before
+  [[maybe_unused]] std::optional<int64_t> stale_peak_;     // what getrusage() remembers from before
+  [[maybe_unused]] int64_t least_remembered_ = INT64_MAX;  // which that cannot exceed
 };
 
 }  // namespace stepscope::probe

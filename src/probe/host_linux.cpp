@@ -12,8 +12,10 @@
 namespace stepscope::probe {
 namespace {
 
-std::optional<int64_t> resident_bytes(KernelFiles& files) {
-  const auto pages = number_after(files.read("/proc/self/statm"), " ");
+constexpr std::string_view kPagesPath = "/proc/self/statm";
+
+std::optional<int64_t> resident_bytes(std::string_view page_counts) {
+  const auto pages = number_after(page_counts, " ");
   return pages ? std::optional(*pages * getpagesize()) : std::nullopt;
 }
 
@@ -21,7 +23,7 @@ std::optional<int64_t> resident_bytes(KernelFiles& files) {
 
 HostCounters read_process(KernelFiles& files) {
   HostCounters counters = read_usage();
-  counters.rss_bytes = resident_bytes(files);
+  counters.rss_bytes = resident_bytes(files.read(kPagesPath));
   const int64_t own_reads = KernelFiles::bytes_read;
   const std::string_view io = files.read("/proc/self/io");
   if (const auto bytes = number_after(io, "rchar:")) counters.read_bytes = *bytes - own_reads;
@@ -40,33 +42,45 @@ void add_thread(HostCounters& counters, KernelFiles& files, int64_t last_thread)
 }
 
 std::optional<MemoryLevel> ResidentMemory::read() {
-  const auto current = resident_bytes(files_);
+  const std::string_view page_counts = files_.read(kPagesPath);
+  const auto current = resident_bytes(page_counts);
   rusage usage{};
   if (!current || getrusage(RUSAGE_SELF, &usage) != 0) return std::nullopt;
+  current_ = *current;
+  MemoryLevel level{.current = current_,
+                    .virtual_bytes = number_after(page_counts).value_or(0) * getpagesize(),
+                    .cpu_ns = cpu_ns_of(usage)};
   const int64_t faults = usage.ru_minflt + usage.ru_majflt;
   // Memory becomes resident by faults. Sandboxes may count none at all.
   const bool never_rose = std::exchange(faults_, faults) == faults && faults > 0;
 
   // getrusage() is the cheap way to the mark, but it also remembers the program before exec.
   const int64_t remembered = usage.ru_maxrss * 1024;
-  if (stale_peak_ && remembered > *stale_peak_) {
+  least_remembered_ = std::min(least_remembered_, remembered);
+  if (remembered > stale_peak_.value_or(least_remembered_)) {
     peak_ = remembered;
+  } else if (remembered <= current_ + kSlack / 2) {  // and so the mark is no higher
+    peak_ = remembered;
+    stale_peak_ = 0;
   } else if (!never_rose) {
     const auto kilobytes = number_after(files_.read("/proc/self/status"), "VmHWM:");
-    if (!kilobytes) return MemoryLevel{.current = *current};
+    if (!kilobytes) return level;
     peak_ = *kilobytes * 1024;
     stale_peak_ = remembered > peak_ + kSlack ? remembered : 0;
   }
-  return MemoryLevel{*current, std::max(peak_, *current), never_rose};
+  level.peak = std::max(peak_, current_);
+  level.never_rose = never_rose;
+  return level;
 }
 
 std::string ResidentMemory::reset_peak() {
-  os::Descriptor file;
-  if (!file.open("/proc/self/clear_refs", O_WRONLY) || write(file.get(), "5", 1) != 1) {
+  // Opening costs more than all the rest. The program may have closed it and reused its number.
+  const bool open = reset_file_.status() || reset_file_.open("/proc/self/clear_refs", O_WRONLY);
+  if (!open || write(reset_file_.get(), "5", 1) != 1) {
     return "cannot write /proc/self/clear_refs: " + os::describe_error(errno);
   }
   ++KernelFiles::bytes_written;
-  faults_ = 0;
+  peak_ = current_;
   stale_peak_.reset();
   return "";
 }

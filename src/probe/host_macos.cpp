@@ -30,7 +30,9 @@ std::optional<MemoryLevel> ResidentMemory::read() {
     return std::nullopt;
   }
   return MemoryLevel{.current = static_cast<int64_t>(info.resident_size),
-                     .peak = static_cast<int64_t>(info.resident_size_max)};
+                     .peak = static_cast<int64_t>(info.resident_size_max),
+                     .virtual_bytes = static_cast<int64_t>(info.virtual_size),
+                     .cpu_ns = read_usage().cpu_ns.value_or(0)};
 }
 
 std::string ResidentMemory::reset_peak() { return "macOS cannot reset the resident peak"; }

@@ -13,6 +13,14 @@ using namespace stepscope::record;
 constexpr unsigned kPublicMeasures =
     STEPSCOPE_MEASURE_DEVICE | STEPSCOPE_MEASURE_MEMORY | STEPSCOPE_MEASURE_PEAK_MEMORY;
 
+constexpr stepscope_resident kUnknown{-1, -1, -1, -1};
+
+stepscope_resident resident_of(const Measurements::Readings& readings) {
+  if (!readings.host) return kUnknown;
+  return {readings.host->current, readings.host_peak.value_or(-1), readings.host->virtual_bytes,
+          readings.host->cpu_ns};
+}
+
 }  // namespace
 
 stepscope_token stepscope_host_measured_begin(const stepscope_scope_info* info, unsigned measures,
@@ -58,6 +66,43 @@ void stepscope_host_note_memory(stepscope_text source, int64_t current, int64_t 
 
 int64_t stepscope_host_erased_peak() noexcept {
   return guarded([] { return Recorder::get().measurements.erased_host_peak(); });
+}
+
+void stepscope_host_resident(stepscope_resident* now) noexcept {
+  *now = resident_of(guarded([] { return Recorder::get().measurements.read_process(); }));
+}
+
+stepscope_token stepscope_host_window_begin(stepscope_text name, unsigned measures,
+                                            stepscope_resident* now) noexcept {
+  Measurements::Readings readings;
+  const stepscope_token token = guarded([&] {
+    return Recorder::get().measurements.begin({.name = view(name)}, measures, {}, &readings);
+  });
+  *now = resident_of(readings);
+  return token;
+}
+
+void stepscope_host_window_end(stepscope_token token, stepscope_resident* now,
+                               stepscope_peak_visitor visit, void* context) noexcept {
+  Measurements::Readings readings;
+  guarded([&] {
+    Measurements& measurements = Recorder::get().measurements;
+    const auto end = measurements.finish(token, false, &readings);
+    if (Producer* producer = end.token != 0 ? Producer::ready(true) : nullptr) {
+      producer->end_scope(end.token, end.ticks != Ring::kNow ? end.ticks : producer->ticks());
+    }
+    // A forked child has none of its parent's windows.
+    if (!readings.host) readings.host = measurements.read_process().host;
+  });
+  *now = resident_of(readings);
+  if (visit == nullptr) return;
+  for (const auto& [source, peak] : readings.device_peaks) {
+    visit(context, {source.data(), source.size()}, peak);
+  }
+}
+
+void stepscope_host_window_abandon(stepscope_token token) noexcept {
+  guarded([&] { Recorder::get().measurements.finish(token, true); });
 }
 
 void stepscope_host_value(stepscope_text name, stepscope_text unit, int kind,

@@ -1,5 +1,8 @@
 #include "record/measurements.hpp"
 
+#include <algorithm>
+
+#include "format/framing.hpp"
 #include "journal/assembler.hpp"
 #include "record/recorder.hpp"
 
@@ -12,9 +15,9 @@ uint64_t Measurements::keep(uint64_t ticket, Open open) {
 }
 
 uint64_t Measurements::begin(const format::Site& site, unsigned measures,
-                             const probe::cuda::Stream& stream) {
+                             const probe::cuda::Stream& stream, Readings* readings) {
   Producer* producer = Producer::ready();
-  if (producer == nullptr && !annotating()) return 0;
+  if (producer == nullptr && readings == nullptr && !annotating()) return 0;
   const bool span = (measures & STEPSCOPE_HOST_SPAN) != 0;
   // Scopes that never end must not use memory without bound.
   if (const std::scoped_lock lock(mutex); open_.size() >= journal::kMaxOpen) {
@@ -27,6 +30,12 @@ uint64_t Measurements::begin(const format::Site& site, unsigned measures,
     const bool loose = span || Producer::get().in_task();
     open.range = loose ? NvtxRange::loose(site.name) : NvtxRange::nested(site.name);
   }
+  open.memory = (producer != nullptr || readings != nullptr) &&
+                (measures & (STEPSCOPE_MEASURE_MEMORY | STEPSCOPE_MEASURE_PEAK_MEMORY)) != 0;
+  if (open.memory) {
+    const auto level = enter_memory(producer, ticket, measures);
+    if (readings != nullptr && level) *readings = {level, level->current};
+  }
   if (producer != nullptr) begin_recorded(*producer, site, measures, stream, ticket, open);
   return keep(ticket, std::move(open));
 }
@@ -34,8 +43,6 @@ uint64_t Measurements::begin(const format::Site& site, unsigned measures,
 void Measurements::begin_recorded(Producer& producer, const format::Site& site, unsigned measures,
                                   const probe::cuda::Stream& stream, uint64_t ticket, Open& open) {
   open.recording = producer.recording();
-  open.memory = (measures & (STEPSCOPE_MEASURE_MEMORY | STEPSCOPE_MEASURE_PEAK_MEMORY)) != 0;
-  if (open.memory) enter_memory(producer, ticket, measures);
   if ((measures & STEPSCOPE_MEASURE_DEVICE) != 0) open.poller = Recorder::get().device_poller();
   if (open.poller) open.position = open.poller->prepare(stream);
   const bool on_device = open.position.context != nullptr;
@@ -64,20 +71,52 @@ std::optional<probe::MemoryLevel> Measurements::read_host() {
   return level;
 }
 
-void Measurements::enter_memory(Producer& producer, uint64_t ticket, unsigned measures) {
+std::optional<probe::MemoryLevel> Measurements::enter_memory(Producer* producer, uint64_t ticket,
+                                                             unsigned measures) {
+  constexpr int64_t kNoise = probe::ResidentMemory::kSlack / 4;  // not worth a reset
   const std::scoped_lock lock(mutex);
   const auto level = read_host();
-  if ((measures & STEPSCOPE_MEASURE_PEAK_MEMORY) != 0 && level && level->peak > level->current) {
+  if ((measures & STEPSCOPE_MEASURE_PEAK_MEMORY) != 0 && level &&
+      level->peak > level->current + kNoise) {
     const std::string problem = host_->reset_peak();
     if (problem.empty()) {
       erased_peak_ = std::max(erased_peak_, *level->peak);
       gauge_.note_reset(format::kHostMemory);
-    } else if (std::exchange(told_of_reset_problem_, producer.recording()) !=
-               producer.recording()) {
-      producer.add_property("unavailable.host_peak_reset", problem);
+    } else if (producer != nullptr &&
+               std::exchange(told_of_reset_problem_, producer->recording()) !=
+                   producer->recording()) {
+      producer->add_property("unavailable.host_peak_reset", problem);
     }
   }
   gauge_.enter(ticket, (measures & STEPSCOPE_HOST_DEVICE_MEMORY) != 0);
+  return level;
+}
+
+void Measurements::leave_memory(Producer* producer, uint64_t ticket, const Open& open,
+                                Readings* readings) {
+  const std::scoped_lock lock(mutex);
+  const auto level = read_host();
+  if (readings != nullptr) readings->host = level;
+  for (const format::MemoryUse& use : gauge_.leave(ticket)) {
+    const bool detail = use.source.find('/') != std::string_view::npos;
+    if (producer != nullptr && !detail) producer->add_memory(use, open.begun, open.stopped);
+    if (readings == nullptr) continue;
+    const int64_t peak = gauge_.level(use.source) - use.delta + use.peak;
+    if (use.source == format::kHostMemory) {
+      readings->host_peak = peak;
+    } else {
+      readings->device_peaks.emplace_back(use.source, peak);
+    }
+  }
+}
+
+Measurements::Readings Measurements::read_process() {
+  const std::scoped_lock lock(mutex);
+  Readings readings{.host = read_host()};
+  if (readings.host && readings.host->peak) {
+    readings.host_peak = std::max(*readings.host->peak, erased_peak_);
+  }
+  return readings;
 }
 
 void Measurements::stop_clock(uint64_t handle) {
@@ -96,7 +135,7 @@ void Measurements::stop_clock(uint64_t handle) {
   if (found != open_.end() && producer != nullptr) found->second.stopped = producer->ticks();
 }
 
-Measurements::Finished Measurements::finish(uint64_t handle, bool abandoned) {
+Measurements::Finished Measurements::finish(uint64_t handle, bool abandoned, Readings* readings) {
   const uint64_t ticket = handle & ~kHandleBit;
   std::unique_lock lock(mutex);
   auto node = open_.extract(ticket);
@@ -110,14 +149,8 @@ Measurements::Finished Measurements::finish(uint64_t handle, bool abandoned) {
   Producer* producer = Producer::ready(true);
   const bool recorded = producer != nullptr && producer->recording() == open.recording;
   if (recorded && open.stopped == Ring::kNow) open.stopped = producer->ticks();
-  if (open.memory) {
-    lock.lock();
-    read_host();
-    for (const format::MemoryUse& use : gauge_.leave(ticket)) {
-      if (recorded && !abandoned) producer->add_memory(use, open.begun, open.stopped);
-    }
-    lock.unlock();
-  }
+  if (open.memory)
+    leave_memory(recorded && !abandoned ? producer : nullptr, ticket, open, readings);
   open.range.end();
   return {open.token, open.stopped};
 }

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
+#include <string_view>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "record/annotations.hpp"
 #include "record/device_poller.hpp"
@@ -15,8 +19,16 @@ class Measurements {
  public:
   static bool is_handle(uint64_t token) { return (token & kHandleBit) != 0; }
 
-  // `measures` are the flags of stepscope.h and host.h.
-  uint64_t begin(const format::Site& site, unsigned measures, const probe::cuda::Stream& stream);
+  // What the caller of a window (see host.h) learns at either end.
+  struct Readings {
+    std::optional<probe::MemoryLevel> host;
+    std::optional<int64_t> host_peak;
+    std::vector<std::pair<std::string_view, int64_t>> device_peaks;  // the names last
+  };
+
+  // `measures` are the flags of stepscope.h and host.h. With `readings`, it is a window.
+  uint64_t begin(const format::Site& site, unsigned measures, const probe::cuda::Stream& stream,
+                 Readings* readings = nullptr);
   uint64_t annotate_step(uint64_t token, std::string_view name, std::optional<int64_t> number);
 
   // Fixes the time of the end, so that what is read after it does not count.
@@ -27,13 +39,16 @@ class Measurements {
     uint64_t token = 0;
     uint64_t ticks = Ring::kNow;
   };
-  Finished finish(uint64_t handle, bool abandoned = false);
+  Finished finish(uint64_t handle, bool abandoned = false, Readings* readings = nullptr);
 
   uint64_t token_of(uint64_t handle);
 
   // A null level means that the source cannot be read.
   void note_memory(std::string_view source, const probe::MemoryLevel* level, bool then_reset);
   int64_t erased_host_peak();
+
+  // Outside any window: the peak is the process's.
+  Readings read_process();
 
   std::mutex mutex;  // held across a fork
   void abandon_in_child();
@@ -55,7 +70,9 @@ class Measurements {
   uint64_t keep(uint64_t ticket, Open open);
   void begin_recorded(Producer& producer, const format::Site& site, unsigned measures,
                       const probe::cuda::Stream& stream, uint64_t ticket, Open& open);
-  void enter_memory(Producer& producer, uint64_t ticket, unsigned measures);
+  std::optional<probe::MemoryLevel> enter_memory(Producer* producer, uint64_t ticket,
+                                                 unsigned measures);
+  void leave_memory(Producer* producer, uint64_t ticket, const Open& open, Readings* readings);
   std::optional<probe::MemoryLevel> read_host();
 
   std::unordered_map<uint64_t, Open> open_;

@@ -25,6 +25,11 @@ class MemoryGauge {
   // The names last as long as the gauge.
   std::vector<format::MemoryUse> leave(uint64_t ticket);
 
+  // The last reading of a source that has been noted.
+  [[nodiscard]] int64_t level(std::string_view name) const {
+    return sources_.find(name)->second.last.current;
+  }
+
  private:
   struct Source {
     size_t index = 0;

@@ -15,6 +15,9 @@ import torch
 
 Statistics = dict[str, Any]
 
+# Further statistics to note, as "cuda:N/NAME", for whoever wants their peaks from a window.
+details: set[str] = set()
+
 
 class SharedPeaks:
     def __init__(self, note_level: Callable[[str, int, int, bool], None]) -> None:
@@ -36,13 +39,13 @@ class SharedPeaks:
     def note(self, device: int, reset: bool) -> None:
         with self._lock:
             statistics = self.real_statistics(device)
-            allocated = statistics["allocated_bytes"]["all"]
-            current, peak = allocated["current"], allocated["peak"]
-            reset = reset and peak > current
+            levels = _levels(device, statistics)
+            reset = reset and any(peak > current for _, current, peak in levels)
             if reset:
                 self._erased[device] = _raise_peaks(statistics, self._erased.get(device, {}))
                 self._real_reset(device)
-            self._note_level(f"cuda:{device}", current, peak, reset)
+            for source, current, peak in levels:
+                self._note_level(source, current, peak, reset)
 
     def _with_erased_peaks(self, real: Callable[[int], Statistics]) -> Callable[[int], Statistics]:
         def read(device: int) -> Statistics:
@@ -57,15 +60,25 @@ class SharedPeaks:
         def reset(device: int) -> None:
             with self._lock:
                 try:
-                    allocated = self.real_statistics(device)["allocated_bytes"]["all"]
+                    levels = _levels(device, self.real_statistics(device))
                 except (RuntimeError, KeyError):  # the reset gives its own error
                     real(device)
                     return
                 real(device)
                 self._erased.pop(device, None)
-                self._note_level(f"cuda:{device}", allocated["current"], allocated["peak"], True)
+                for source, current, peak in levels:
+                    self._note_level(source, current, peak, True)
 
         return reset
+
+
+def _levels(device: int, statistics: Statistics) -> list[tuple[str, int, int]]:
+    allocated = statistics["allocated_bytes"]["all"]
+    levels = [(f"cuda:{device}", allocated["current"], allocated["peak"])]
+    for name in details.intersection(statistics) if details else ():
+        detail = statistics[name]["all"]
+        levels.append((f"cuda:{device}/{name}", detail["current"], detail["peak"]))
+    return levels
 
 
 def _raise_peaks(statistics: Statistics, erased: Statistics) -> Statistics:
