@@ -6,7 +6,7 @@ from support import rows
 
 PROGRAM = """
 import contextlib, io, json, types
-from stepscope._stages import StageTimer
+from stepscope import StageTimer
 from stepscope.compat.nvalchemi import DynamicsStage as Stage, ProfilerHook
 found = {}
 

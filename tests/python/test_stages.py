@@ -10,12 +10,12 @@ import tracemalloc
 import pytest
 
 import stepscope as ss
-from stepscope._stages import StageTimer
+from stepscope import StageTimer
 from support import PRELUDE, assert_tree_adds_up, command, rows, with_doubles
 from test_nvtx import tool  # noqa: F401
 
 Stage = enum.Enum("Stage", {"START": "z", "FORCES": "y", "END": "x"})
-TIMER = PRELUDE + "from stepscope._stages import StageTimer\n"
+TIMER = PRELUDE + "from stepscope import StageTimer\n"
 
 
 def run(timer, steps=3, stages=Stage):
