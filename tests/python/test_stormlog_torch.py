@@ -163,3 +163,14 @@ def test_the_model_gets_what_it_asks_for_and_its_own_loss_is_used(batch, options
     model.weight.register_hook(lambda gradient: gradients.append(gradient.item()))
     stormlog.profile_model_training(stormlog.ProfiledModule(model), iter([batch]), **options)
     assert (model.given, gradients) == ((1, 2, None), [2])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_scripted_and_lazy_models_and_real_loaders():
+    data = torch.utils.data.TensorDataset(torch.randn(8, 4), torch.ones(8))
+    loader = torch.utils.data.DataLoader(data, 4, shuffle=True)
+    scripted = torch.jit.script(torch.nn.BatchNorm1d(4)).eval()
+    for model in (scripted, torch.nn.LazyLinear(2)):
+        assert len(stormlog.profile_model_training(model, loader)["batch_results"]) == 2
+        assert model.weight.grad is None
+    assert (scripted.num_batches_tracked.item(), scripted.training) == (0, False)

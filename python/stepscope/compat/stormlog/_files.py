@@ -12,7 +12,6 @@ from typing import Any
 
 from ..._output import whole_file
 
-_LISTS = {"results": ("function_name", "name"), "snapshots": ("timestamp",)}  # an entry has one
 _KEY = re.compile(r'\s*[{,]\s*"(summary|results|snapshots)"\s*:\s*')
 _NEXT_ENTRY = re.compile(r"\s*[\[,]\s*(?=\{)")
 _LIST_END = re.compile(r"\s*\[?\s*\]")
@@ -46,7 +45,7 @@ def load(filename: str | os.PathLike[str]) -> dict[str, Any]:
         damage, contents = error, _whole_parts(text)
     if not _are_results(contents):
         if damage is None:
-            raise ValueError(f"{foreign}: it has no summary, results and snapshots")
+            raise ValueError(f"{foreign}: it has no profiler's summary or results")
         message = f"{foreign}, or is cut off before anything whole"
         raise json.JSONDecodeError(message, text, damage.pos) from None
     if damage is not None:
@@ -79,13 +78,11 @@ def _whole_parts(text: str) -> dict[str, Any]:
 
 
 def _are_results(contents: dict[str, Any]) -> bool:
-    if not isinstance(contents.get("summary", {}), dict):
-        return False
-    for key, marks in _LISTS.items():
-        entries = contents.get(key, [])
-        if not isinstance(entries, list):
-            return False
-        if not all(isinstance(entry, dict) and entry.keys() & marks for entry in entries):
-            return False
-    summary = contents.get("summary", {})
-    return "results" in contents or bool(summary.keys() & {"function_summaries", "message", "mode"})
+    summary, results = contents.get("summary", {}), contents.get("results")
+    if isinstance(summary, dict) and summary.keys() & {"function_summaries", "baseline_rss"}:
+        return True
+    if results:
+        return isinstance(results, list) and all(
+            isinstance(result, dict) and "memory_diff" in result for result in results
+        )
+    return results == [] or contents.keys() >= {"summary", "snapshots"}

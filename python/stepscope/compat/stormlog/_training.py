@@ -113,7 +113,7 @@ def _guess_forward(model: torch.nn.Module, batch: Any) -> Any:
 
 def _parameters(model: torch.nn.Module) -> Mapping[str, inspect.Parameter]:
     while True:
-        inner = model._modules.get("module" if isinstance(model, _WRAPPERS) else "_orig_mod")
+        inner = getattr(model, "module" if isinstance(model, _WRAPPERS) else "_orig_mod", None)
         if inner is None:
             break
         model = inner
