@@ -13,4 +13,13 @@ file(GLOB sources CONFIGURE_DEPENDS src/python/read/*.cpp)
 nanobind_add_module(_read NB_SUPPRESS_WARNINGS NOSTRIP ${sources})
 target_link_libraries(_read PRIVATE stepscope_reader)
 
-install(TARGETS _record _read LIBRARY DESTINATION .)
+# The vor layer. It takes only the few objects that it needs from the static libraries.
+file(GLOB sources CONFIGURE_DEPENDS src/python/vor/*.cpp)
+Python_add_library(_vor MODULE WITH_SOABI ${sources}
+  src/python/record/context_manager.cpp src/python/record/support.cpp src/record/problem.cpp)
+target_link_libraries(_vor PRIVATE stepscope stepscope_reader stepscope_probe)
+target_compile_options(_vor PRIVATE $<$<PLATFORM_ID:Linux>:-fno-plt>)
+get_target_property(recorder_path _record INSTALL_RPATH)
+set_target_properties(_vor PROPERTIES INSTALL_RPATH "${recorder_path}")
+
+install(TARGETS _record _read _vor LIBRARY DESTINATION .)

@@ -6,7 +6,9 @@
 #include <cerrno>
 
 #include "format/crc32c.hpp"
+#include "format/vor.hpp"
 #include "os/descriptor.hpp"
+#include "read/vor_import.hpp"
 
 namespace stepscope::read {
 namespace {
@@ -14,6 +16,17 @@ namespace {
 // A process may have only so many mappings, and a run may have more workers than that.
 constexpr size_t kMapFrom = 32 << 10;
 constexpr size_t kMostResident = 16 << 20;
+
+std::vector<char> read_up_to(const os::Descriptor& file, size_t size) {
+  std::vector<char> bytes(size);
+  size_t filled = 0;
+  for (ssize_t got = 1; filled < size && got > 0; filled += static_cast<size_t>(got)) {
+    got = ::read(file.get(), bytes.data() + filled, size - filled);
+    if (got < 0) throw ReadError(os::describe_error(errno));
+  }
+  bytes.resize(filled);
+  return bytes;
+}
 
 }  // namespace
 
@@ -26,17 +39,19 @@ CaptureBytes::CaptureBytes(const std::filesystem::path& path) {
   if (!S_ISREG(status->st_mode)) throw ReadError("it is not a regular file");
   const auto size = static_cast<size_t>(status->st_size);
   if (size >= kMapFrom) mapping_ = os::Mapping(size, PROT_READ, MAP_PRIVATE, file.get());
-  if (mapping_) {
-    scan(mapping_.view());
+  if (!mapping_) copy_ = read_up_to(file, size);
+  const std::string_view bytes =
+      mapping_ ? mapping_.view() : std::string_view(copy_.data(), copy_.size());
+  if (!bytes.starts_with(format::vor::kMagic)) {
+    scan(bytes);
     return;
   }
-  copy_.resize(size);
-  size_t filled = 0;
-  for (ssize_t got = 1; filled < size && got > 0; filled += static_cast<size_t>(got)) {
-    got = ::read(file.get(), copy_.data() + filled, size - filled);
-    if (got < 0) throw ReadError(os::describe_error(errno));
-  }
-  scan({copy_.data(), filled});
+  ImportedVor imported = import_vor(bytes, path);
+  mapping_ = {};
+  copy_ = std::move(imported.capture);
+  scan({copy_.data(), copy_.size()});
+  skipped = imported.skipped;
+  cut_off = imported.cut_off;
 }
 
 CaptureBytes::CaptureBytes(std::string_view bytes) : copy_(bytes.begin(), bytes.end()) {

@@ -27,7 +27,7 @@ struct ChunkRef {
 // The bytes of a capture or a tail, and where its chunks are. Holds no descriptor.
 class CaptureBytes {
  public:
-  // Both throw ReadError if it is not in the capture format.
+  // Both throw ReadError if it is not in the capture format. A .vor file is converted to it.
   explicit CaptureBytes(const std::filesystem::path& path);
   explicit CaptureBytes(std::string_view bytes);
 

@@ -1,0 +1,27 @@
+// LZ4 blocks behind a u32 of their plain size, as .vor files and puffin frames hold them.
+#pragma once
+
+#include <array>
+
+#include "format/bytes.hpp"
+
+namespace stepscope::format::lz4 {
+
+// No block of `size` plain bytes is longer.
+constexpr size_t longest_block(size_t size) { return size + size / 255 + 32; }
+
+class Compressor {
+ public:
+  void append(std::string_view plain, ByteWriter& out);
+
+ private:
+  static constexpr unsigned kHashBits = 12;
+
+  // Only hints, so those of an earlier block need not be cleared.
+  std::array<uint32_t, size_t{1} << kHashBits> last_seen_{};
+};
+
+// Replaces what `out` holds. Throws FormatError.
+std::string_view decompress(std::string_view block, ByteWriter& out);
+
+}  // namespace stepscope::format::lz4
