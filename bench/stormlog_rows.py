@@ -37,6 +37,10 @@ def stormlog_layer(places: Places) -> Iterator[Result]:
         ours, theirs = us[f"ours {name}"], us[f"theirs {name}"]
         figures = f"{ours:.1f} us, recording too; the original {theirs:.0f} us"
         yield Result(f"stormlog layer: {name}", figures, theirs / ours, "x faster", ">=", 10)
+    # The original refuses to run this without a GPU.
+    ours, theirs = us["GPUMemoryProfiler"], us["theirs CPUMemoryProfiler"]
+    figures = f"{ours:.1f} us; the original's CPU profiler {theirs:.0f} us"
+    yield Result("stormlog layer: GPUMemoryProfiler", figures, theirs / ours, "x faster")
 
 
 def touch() -> None:  # a page fault, which makes the high-water mark worth reading
@@ -49,17 +53,20 @@ def measure(run: str) -> dict[str, float]:
 
     from stepscope.compat import stormlog
 
-    context_profiler.set_global_profiler(cpu_profiler.CPUMemoryProfiler())
     sides: dict[str, tuple[Any, Any]] = {
         "ours": (stormlog, stormlog.CPUMemoryProfiler()),
         "theirs": (context_profiler, cpu_profiler.CPUMemoryProfiler()),
     }
     measures = {"bare": timer("touch()", 200, touch=touch)}
     for side, (module, profiler) in sides.items():
+        module.set_global_profiler(profiler)
         names = {"module": module, "profiler": profiler, "touch": touch}
         for name, statement in STATEMENTS.items():
             decorated = module.profile_function(touch)
             measures[f"{side} {name}"] = timer(statement, 100, decorated=decorated, **names)
+    measures["GPUMemoryProfiler"] = timer(
+        STATEMENTS["CPUMemoryProfiler"], 100, profiler=stormlog.GPUMemoryProfiler(), touch=touch
+    )
     with ss.start(run):
         ns = side_by_side(measures, ROUNDS)
     return {name: (value - ns["bare"]) / 1e3 for name, value in ns.items()}
