@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness import DroppedError, Places, Result, side_by_side
 
-STEPS = 5000
+STEPS = 10_000
 SECTIONS = 7  # in each
 IMPORTS = {
     "original": "import neuralqx_original; nqx = neuralqx_original.load()",

@@ -29,22 +29,26 @@ class NoScope:
 
 
 def wrap(
-    target: Any, describe: Callable[[str, bool], Any], sync: bool, copy: Function = copy_for_call
+    target: Any,
+    describe: Callable[[str, bool], Any],
+    sync: bool,
+    copy: Function = copy_for_call,
+    maker: _Maker | None = None,
 ) -> Any:
     """`describe` makes the scope, given the function's default name and whether the scope waits.
 
-    `copy` turns that into the context manager of one call.
+    `copy` turns that into the context manager of one call. `maker` overrules the kind of wrapper.
     """
     if isinstance(target, (staticmethod, classmethod)):
-        return type(target)(wrap(target.__func__, describe, sync, copy))
+        return type(target)(wrap(target.__func__, describe, sync, copy, maker))
     if isinstance(target, types.MethodType):  # stays bound, so that a copy of its owner rebinds it
-        return types.MethodType(wrap(target.__func__, describe, sync, copy), target.__self__)
+        return types.MethodType(wrap(target.__func__, describe, sync, copy, maker), target.__self__)
     if isinstance(target, type) or not callable(target):
         kind = "class" if isinstance(target, type) else type(target).__name__
         raise TypeError(f"profile takes a function or a name, not a {kind}")
 
     name = _default_name(target)
-    make_wrapper = _wrapper_maker(target)
+    make_wrapper = maker or _wrapper_maker(target)
     if make_wrapper is _wrap_call and not isinstance(target, types.FunctionType):
         return _ProfiledObject(target, describe(name, False), sync, copy)
     if sync and make_wrapper in _WAITING:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from ... import _wrappers
@@ -23,6 +23,7 @@ _Args = dict[str, Any] | None
 _Prefixes = Iterable[str] | None
 
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_PAUSES = _ASYNC | inspect.CO_GENERATOR
 _DEEP_DEFAULTS = tuple(
     b"NQX_PROFILE_PY_CALLS_" + name for name in (b"INCLUDE", b"EXCLUDE", b"MAX_DEPTH")
 )
@@ -54,7 +55,7 @@ def _deep_tracer(
     return _tracer(cat, include, exclude, max_depth)
 
 
-@dataclass(slots=True)
+@dataclasses.dataclass(slots=True)
 class _Options:
     name: str
     cat: str
@@ -67,6 +68,7 @@ class _Options:
     deep_include: _Prefixes = None
     deep_exclude: _Prefixes = None
     deep_max_depth: int | None = None
+    takes_scope: bool = False  # whether the wrapper can do with a bare one, which is twice as fast
 
 
 def _begin(options: _Options) -> Any:
@@ -74,7 +76,8 @@ def _begin(options: _Options) -> Any:
     if scope is None:
         return NOTHING
     if not (is_on(b"NQX_PROFILE_PY_CALLS") if options.deep is None else options.deep):
-        return Call(scope, options.sync, None)
+        waits = is_on(b"NQX_PROFILE_SYNC") if options.sync is None else options.sync
+        return Call(scope, waits, None) if waits or not options.takes_scope else scope
     tracer = _deep_tracer(
         options.deep_cat,
         _prefixes(options.deep_include),
@@ -93,16 +96,28 @@ def _flags_of(function: object) -> int:
     return getattr(getattr(function, "__code__", None), "co_flags", 0)
 
 
+def _wrap_plain(function: _Function, options: _Options, begin: _Function) -> _Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with begin(options) as call:
+            result = function(*args, **kwargs)
+            return call.sync(result) if type(call) is Call else result
+
+    return wrapper
+
+
 def _wrap(options: _Options, target: Any, begin: _Function = _begin) -> Any:
     if isinstance(target, type):
         make = target
         target = functools.wraps(make, updated=())(lambda *args, **kwargs: make(*args, **kwargs))
     elif not callable(target) and not isinstance(target, classmethod):
         raise TypeError(f"only a callable can be profiled, not a {type(target).__name__}")
+    function = getattr(target, "__func__", target)
+    flags = _flags_of(function)
+    plain = inspect.isfunction(function) and not flags & _PAUSES
     # Tracing follows the thread, which runs other tasks at each await.
-    if _flags_of(getattr(target, "__func__", target)) & _ASYNC:
-        options.deep = False
-    return _wrappers.wrap(target, lambda default_name, waits: options, True, begin)
+    deep = False if flags & _ASYNC else options.deep
+    fitted = dataclasses.replace(options, deep=deep, takes_scope=plain)
+    return _wrappers.wrap(target, lambda *_: fitted, True, begin, _wrap_plain if plain else None)
 
 
 def profile(
@@ -168,10 +183,12 @@ def profile_call(
     """Call `fn(*a, **k)` once, as `wrap_callable` would."""
     tracing = deep, deep_cat, deep_include, deep_exclude, deep_max_depth
     options = _Options(name or _name_of(fn), cat, sync, args, flops, bytes, *tracing)
-    if _flags_of(fn) & (_ASYNC | inspect.CO_GENERATOR):
+    if _flags_of(fn) & _PAUSES:
         return _wrap(options, fn)(*a, **k)
+    options.takes_scope = True
     with _begin(options) as call:
-        return call.sync(fn(*a, **k))
+        result = fn(*a, **k)
+        return call.sync(result) if type(call) is Call else result
 
 
 @contextlib.contextmanager

@@ -150,6 +150,13 @@ class Profiler(_DisabledProfiler):
         bytes: float = 0.0,
     ) -> Any:
         """Time a `with` block. `args` go to the trace, and `flops` and `bytes` give rates."""
+        if raw_value(b"NQX_PROFILE") is self._switch and recording_number() == self._recording:
+            session = self._session  # the commonest cases, without another call
+            if session is None:
+                return NOTHING
+            plain = not (flops or bytes or (args and session.keeps_args) or _jax.is_tracing())
+            if plain and type(name) is str and type(cat) is str:
+                return Section(scope(name, cat))
         made = self._scope(name, cat, args, flops, bytes)
         return NOTHING if made is None else Section(made)
 

@@ -75,6 +75,10 @@ def _load(path: Path) -> dict[str, Any]:
     return summary
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, (int, float)) and abs(value) < 1e300  # nor NaN
+
+
 def _check(node: object) -> None:
     if not isinstance(node, dict) or not {"stats", "children"} & node.keys():
         raise ValueError("it has no tree of sections")
@@ -82,7 +86,7 @@ def _check(node: object) -> None:
     if not (
         isinstance(stats, dict)
         and isinstance(children, list)
-        and all(isinstance(stats.get(name) or 0, (int, float)) for name in _NUMBERS)
+        and all(_is_number(stats.get(name) or 0) for name in _NUMBERS)
         and all(isinstance(node.get(key) or "", str) for key in ("name", "cat"))
     ):
         raise ValueError(f"the section {node.get('name')!r} is malformed")
@@ -102,7 +106,8 @@ def _merge_ranks(directory: Path, summaries: list[dict[str, Any]]) -> dict[str, 
 
 def _merge(name: str, cat: str, nodes: list[_Node]) -> _Node:
     values = {key: [(node.get("stats") or {}).get(key) or 0 for node in nodes] for key in _NUMBERS}
-    stats = {f"{key}_sum": sum(values[key]) for key in _NUMBERS[:3]}
+    values |= {key: list(map(int, values[key])) for key in _NUMBERS[:3]}
+    stats: dict[str, float] = {f"{key}_sum": sum(values[key]) for key in _NUMBERS[:3]}
     for key in "inclusive_ns", "exclusive_ns":
         stats[f"{key}_min"] = min(values[key])
         stats[f"{key}_mean"] = sum(values[key]) / len(nodes)
