@@ -11,9 +11,8 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from . import _record as _typed_record
+from . import _record
 
-_record: Any = _typed_record
 _NO_LIMIT = 2**62
 # The others belong to debuggers, coverage, cProfile and optimizers.
 _FREE_TOOLS = (3, 4)

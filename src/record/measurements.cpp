@@ -16,7 +16,7 @@ uint64_t Measurements::keep(uint64_t ticket, Open open) {
 
 uint64_t Measurements::begin(const format::Site& site, unsigned measures,
                              const probe::cuda::Stream& stream, Readings* readings) {
-  Producer* producer = Producer::ready();
+  Producer* producer = leaving_out_scopes() ? nullptr : Producer::ready();
   if (producer == nullptr && readings == nullptr && !annotating()) return 0;
   const bool span = (measures & STEPSCOPE_HOST_SPAN) != 0;
   // Scopes that never end must not use memory without bound.

@@ -9,7 +9,7 @@ from support import assert_tree_adds_up, endings, rows
 
 
 def work(number):
-    with ss.scope("outer"), ss.scope("inner", args={"n": number}):
+    with ss.scope("outer"), ss.scope("inner", args={"n": number}, memory=True):
         ss.metric("loss", number)
     ss.begin("span").end()
 

@@ -74,10 +74,11 @@ bool wait_for_devices(PyObject* value, bool& waited) {
 }
 
 bool end_measured(stepscope_token token, unsigned measures) {
-  if (token == 0) return true;
   const bool span = (measures & STEPSCOPE_HOST_SPAN) != 0;
   bool waited = false;
   bool fine = (measures & kSync) == 0 || !recording() || wait_for_devices(nullptr, waited);
+  // A thinned step waits too, or the next one's scope would pay for its work.
+  if (token == 0) return fine;
   if (waited) stepscope_host_synced(token, span ? 1 : 0);
   if (fine && (measures & kAnyMemory) != 0 && frameworks_seen) {
     call_recorder(measures, [&] { stepscope_host_stop_clock(token); });

@@ -2,7 +2,6 @@
 #include "format/records.hpp"
 #include "python/record/devices.hpp"
 #include "python/record/tasks.hpp"
-#include "python/record/windows.hpp"
 
 namespace stepscope::python {
 namespace {
@@ -129,7 +128,7 @@ std::array<PyMethodDef, 4> functions{{
 bool add_values(PyObject* module) {
   item_name = PyUnicode_InternFromString("item");
   shape_name = PyUnicode_InternFromString("shape");
-  return item_name != nullptr && shape_name != nullptr && add_windows(module) &&
+  return item_name != nullptr && shape_name != nullptr &&
          PyModule_AddFunctions(module, functions.data()) == 0;
 }
 

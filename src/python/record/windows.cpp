@@ -1,11 +1,10 @@
 // Memory scopes that give their figures back, whether or not anything is recording.
-#include "python/record/windows.hpp"
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <utility>
 
+#include "python/record/support.hpp"
 #include "python/record/tasks.hpp"
 
 namespace stepscope::python {
