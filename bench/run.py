@@ -13,7 +13,10 @@ import command_rows
 import cpp_rows
 import device_rows
 import export_rows
+import neuralqx_rows
+import nvalchemi_rows
 import python_rows
+import stormlog_rows
 from harness import DroppedError, Places
 
 BENCHMARKS = [
@@ -34,6 +37,9 @@ BENCHMARKS = [
     device_rows.device_scope,
     device_rows.gpu_training,
     call_rows.call_tracing,
+    neuralqx_rows.neuralqx_layer,
+    stormlog_rows.stormlog_layer,
+    nvalchemi_rows.nvalchemi_layer,
 ]
 
 

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _DEEPEST = 16
 _INFINITY = float("inf")
 
 
 def to_json(value: object) -> str:
+    return _encode(_plain(value, ()))
+
+
+def _load_encoder(plain: object) -> str:
+    global _encode
     import json
 
-    return json.dumps(_plain(value, ()), separators=(",", ":"))
+    _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+    return _encode(plain)
+
+
+_encode: Callable[[object], str] = _load_encoder
 
 
 def _plain(value: object, within: tuple[int, ...]) -> object:

@@ -361,6 +361,19 @@ def test_sync_waits_inside_the_scope_and_only_while_recording(on_device):
     assert block["gflops_per_second"] == 1e6 / block["device_ns"]
 
 
+def test_a_thinned_step_waits_too(on_device):
+    run = on_device(
+        """
+        for _ in ss.steps(range(2)):
+            with ss.scope("block", sync=True, device=True):
+                launch(30)
+            assert not cupy.is_busy()
+        """,
+        STEPSCOPE_SCOPES_EVERY=2,
+    )
+    assert [ns is not None for ns in rows(run.steps(), "device_ns")] == [True, False]
+
+
 def test_sync_runs_no_code_of_the_value_that_it_waits_for(on_device):
     on_device("""
         import collections, dataclasses
