@@ -364,6 +364,7 @@ def test_sync_waits_inside_the_scope_and_only_while_recording(on_device):
 def test_a_thinned_step_waits_too(on_device):
     run = on_device(
         """
+        array = cupy.ndarray(1, "f4")
         for _ in ss.steps(range(2)):
             with ss.scope("block", sync=True, device=True):
                 launch(30)
