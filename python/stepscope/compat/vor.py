@@ -53,7 +53,7 @@ def flush() -> None:
 def profile(fn: _F) -> _F:
     """Make each call of a function a scope, named `module.qualname`."""
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
-        return cast("_F", _profile.profile(fn))  # each resumption is a scope, in the run alone
+        return _profile.profile(fn)  # each resumption is a scope, in the run alone
     name = f"{fn.__module__}.{fn.__qualname__}"
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -88,6 +88,7 @@ PyObject* start_clock(PyObject* /*module*/, PyObject* /*unused*/) {
 }
 
 PyObject* flush(PyObject* /*module*/, PyObject* /*unused*/) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another thread may close it
   if (const auto stream = current->stream()) without_gil([&] { stream->flush(kFlushPatience); });
   Py_RETURN_NONE;
 }
