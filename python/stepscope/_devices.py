@@ -14,7 +14,7 @@ from typing import Any
 from . import _host_peak, _record
 from ._signals import raised_by_handler
 from .frameworks import _pending
-from .frameworks._adapter import Adapter, Stream, leaves
+from .frameworks._adapter import Adapter, Profiler, Stream, leaves
 
 # As the host's counters do, the allocators' take under a thousandth of the time.
 _PAUSE_PER_COST = 1250
@@ -23,6 +23,7 @@ _LONGEST_PAUSE = 1.0
 _adapters: list[Adapter] = []
 _failed: set[tuple[Adapter, str]] = set()
 _annotator: Any = None
+_profiler: Profiler | None = None  # an operator window's
 _counters_due = 0.0
 
 
@@ -64,9 +65,26 @@ def adopt(name: str) -> None:
     _adapters.sort(key=lambda adapter: adapter.name != "torch")  # whose stream wins
     if name == "jax":
         _annotator = adapter
-    _record.watch_frameworks(True, _annotator and _annotator.is_tracing)
+    annotate_for(_profiler)
     if _record.enabled():
         _ask(adapter, "prepare")
+
+
+def annotate_for(profiler: Profiler | None) -> None:
+    """Scopes go to this profiler, and to JAX's whenever that is tracing."""
+    global _profiler
+    _profiler = profiler
+    # A built-in, as torch.compile would try a function of Python's.
+    is_tracing = True.__bool__ if profiler else _annotator and _annotator.is_tracing
+    _record.watch_frameworks(bool(_adapters), is_tracing)
+
+
+def framework_in_use() -> str | None:
+    """A JAX program may import PyTorch just for its loader."""
+    for adapter in _adapters:
+        if adapter.name != "cupy" and _ask(adapter, "async_device"):
+            return adapter.name
+    return "torch" if "torch" in sys.modules else None
 
 
 def after_start() -> None:
@@ -141,16 +159,23 @@ def before_step_end(name: str | None, recorded: bool) -> None:
 
 
 def annotate(name: str) -> object:
-    return _ask(_annotator, "annotate", name)
+    ours = _profiler.annotate(name) if _profiler else None
+    return ours, _ask(_annotator, "annotate", name) if _jax_is_tracing() else None
 
 
-def end_annotation(annotation: Any) -> None:
-    if annotation is not None:
-        annotation.__exit__(None, None, None)
+def _jax_is_tracing() -> bool:
+    return _annotator is not None and _annotator.is_tracing()
+
+
+def end_annotation(annotations: tuple[Any, ...]) -> None:
+    for annotation in annotations:
+        if annotation is not None:
+            annotation.__exit__(None, None, None)
 
 
 def annotate_step(name: str | None, number: int | None) -> None:
-    _ask(_annotator, "annotate_step", name or "step", number)
+    if _jax_is_tracing():
+        _ask(_annotator, "annotate_step", name or "step", number)
 
 
 # What the engine calls, in the order of its enum Hook.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 
-from . import _import_hook, _record
+from . import _import_hook, _operators, _record
 
 _any_seen = False
 
@@ -21,7 +21,7 @@ def _adopt(name: str) -> None:
         from .frameworks import _dynamo
 
         _dynamo.register_stand_ins()
-        _dynamo.keep_out_of(_devices.HOOKS)
+        _dynamo.keep_out_of((*_devices.HOOKS, *_operators.HOOKS))
     else:
         _devices.adopt(name)
         _any_seen = True
@@ -36,6 +36,7 @@ def after_start() -> None:
 
 
 def before_stop() -> None:
+    _operators.before_stop()
     if _any_seen and _record.enabled():
         from . import _devices
 
@@ -43,5 +44,6 @@ def before_stop() -> None:
 
 
 def at_exit() -> None:
+    _operators.before_stop(exiting=True)
     before_stop()
     _record.watch_frameworks(False, None)  # their modules are about to be taken apart

@@ -6,15 +6,20 @@ import atexit
 import os
 import sys
 
-from . import _args, _children, _frameworks, _places, _record, _recording
+from . import _args, _children, _frameworks, _operators, _places, _record, _recording
 
 
 def on_import() -> None:
-    _record.set_helpers(_args.to_json, _places.greet_thread, _places.current_task)
+    _record.set_helpers(
+        _args.to_json, _places.greet_thread, _places.current_task, _operators.on_request
+    )
     atexit.register(_on_exit)
     os.register_at_fork(
         after_in_child=_children.after_fork, after_in_parent=_children.watch_daemon_workers
     )
+    os.register_at_fork(after_in_child=_operators.after_fork)
+    if not _is_our_command():
+        _operators.read_environment()
     if sys.version_info >= (3, 12):  # these warn about a fork beside any other thread
         os.register_at_fork(before=_record.pause_threads, after_in_parent=_record.resume_threads)
     if _record.enabled():

@@ -23,8 +23,9 @@ _SCHEMA_VERSION = 1
 def open(path: str | os.PathLike[str], attempt: int | str | None = None) -> Run:
     """Open a run's directory or one capture: finished, killed or still running.
 
-    `attempt` is a number from 1, an id or "all"; the default is the latest. The result shows the
-    run as it is now. Raises CaptureError if there is nothing to read.
+    It also takes a torch.profiler trace, gzipped or not, or a folder of them. `attempt` is a number
+    from 1, an id or "all"; the default is the latest. The result shows the run as it is now.
+    Raises CaptureError if there is nothing to read.
     """
     return Run(path, attempt)
 
@@ -68,6 +69,10 @@ class Run:
         """A row for each reading of each counter."""
         return self._table(self._reader.samples, steps, ranks)
 
+    def operators(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """A row for each operator, kernel and annotation in the run's operator windows."""
+        return self._table(self._reader.operators, steps, ranks)
+
     def tree(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
         """Scopes summed by step name, thread and path."""
         return self._table(self._reader.tree, steps, ranks)
@@ -90,7 +95,7 @@ class Run:
         self._warn(self._export(target, format, steps, ranks, table, _quietly), stacklevel=3)
 
     def sql(self, query: str, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
-        """Query `steps`, `scopes`, `metrics`, `events` and `samples` with DuckDB.
+        """Query `steps`, `scopes`, `metrics`, `events`, `samples` and `operators` with DuckDB.
 
         Only the result has to fit in memory. Raises ValueError for bad SQL.
         """

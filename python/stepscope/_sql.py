@@ -11,7 +11,7 @@ import pyarrow as pa
 from . import _read
 from ._arrow import stream
 
-TABLES = ("steps", "scopes", "metrics", "events", "samples")
+TABLES = ("steps", "scopes", "metrics", "events", "samples", "operators")
 _ROWS_AT_ONCE = 16384
 
 

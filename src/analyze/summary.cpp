@@ -136,7 +136,8 @@ Summary summarize(const read::Run& run, const read::Selection& selection) {
   Totals totals = total_run(run, selection, false);
   Summary summary{.tree = totals.tree.rows(!selection.picks_steps()),
                   .values = std::move(totals.values),
-                  .out_of_memory = std::move(totals.out_of_memory)};
+                  .out_of_memory = std::move(totals.out_of_memory),
+                  .operators = summarize_operators(run, selection)};
   std::ranges::sort(summary.out_of_memory, {}, &OutOfMemory::time);
   for (auto& [name, stats] : totals.steps) summary.steps.push_back({name, std::move(stats)});
   std::ranges::stable_sort(summary.steps, std::greater(),

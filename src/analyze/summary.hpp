@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyze/operator_stats.hpp"
 #include "analyze/step_stats.hpp"
 #include "analyze/tree.hpp"
 #include "analyze/value_stats.hpp"
@@ -25,6 +26,7 @@ struct Summary {
   std::vector<TreeRow> tree;
   Values values;
   std::vector<OutOfMemory> out_of_memory;  // the last few of each rank, in order of time
+  OperatorSummary operators;
   std::vector<std::string> warnings;
 };
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "export/operator_lanes.hpp"
+
 namespace stepscope::exporting {
 namespace {
 
@@ -92,6 +94,11 @@ void ProcessTrace::add_part(size_t part) {
     add_events();
     add_values();
   });
+}
+
+void ProcessTrace::finish() {
+  close_all_but({});
+  add_operator_lanes(view_, process_, lanes_, sink_);
 }
 
 // Only where a damaged chunk took their ends with it.

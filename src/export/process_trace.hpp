@@ -25,7 +25,7 @@ class ProcessTrace {
   void look_ahead(size_t part);
   void add_steps();
   void add_part(size_t part);
-  void finish() { close_all_but({}); }
+  void finish();
 
   // What format::replay_scopes() calls.
   struct Frame : format::OpenScope {

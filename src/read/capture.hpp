@@ -16,6 +16,13 @@ class Capture {
   // Throws ReadError.
   explicit Capture(const std::filesystem::path& path);
 
+  // Of a file in another format.
+  Capture(std::filesystem::path path, std::string_view converted)
+      : path_(std::move(path)), bytes_(std::in_place, converted) {
+    index_chunks();
+    if (chunks_.empty()) throw ReadError("all of it is damaged");
+  }
+
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const std::vector<ChunkRef>& chunks() const { return chunks_; }
   [[nodiscard]] size_t last() const { return chunks_.size() - 1; }

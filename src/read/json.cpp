@@ -28,6 +28,8 @@ class Parser {
     return valid && rest_.empty();
   }
 
+  bool whole_string(std::string& text) { return string(text) && rest_.empty(); }
+
  private:
   void skip_space() {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
@@ -161,6 +163,12 @@ void append_json_string(std::string& out, std::string_view text) {
     out += letter;
   }
   out += '"';
+}
+
+std::string unescape_json(std::string_view escaped) {
+  const std::string quoted = '"' + std::string(escaped) + '"';
+  std::string text;
+  return Parser(quoted).whole_string(text) ? text : std::string(escaped);
 }
 
 std::vector<Arg> parse_args(std::string_view json) {

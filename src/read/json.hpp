@@ -10,6 +10,9 @@ namespace stepscope::read {
 // In quotes, as valid UTF-8, and safe inside an HTML script.
 void append_json_string(std::string& out, std::string_view text);
 
+// The text that a JSON string stands for, given without its quotes. A bad escape changes nothing.
+std::string unescape_json(std::string_view escaped);
+
 struct Arg {
   std::string name;
   std::string value;  // the text itself if `is_text`, and otherwise strict JSON

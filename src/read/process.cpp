@@ -5,6 +5,7 @@
 
 #include "format/edge_reader.hpp"
 #include "os/process.hpp"
+#include "read/trace_capture.hpp"
 
 namespace stepscope::read {
 namespace {
@@ -88,7 +89,21 @@ std::string_view name_of(State state) {
   return kNames.at(static_cast<size_t>(state));
 }
 
-Process::Process(const std::filesystem::path& path) : capture(path) {
+Process::Process(const std::filesystem::path& path) : capture(path) { read_capture(); }
+
+Process::Process(const std::filesystem::path& path,
+                 const std::shared_ptr<const OperatorTrace>& trace)
+    : capture(path, trace_as_capture(*trace)) {
+  read_capture();
+  has_data = true;
+  windows.push_back({.state = "saved",
+                     .framework = trace->framework,
+                     .trace = path,
+                     .times = trace->times,
+                     .whole_process = trace});
+}
+
+void Process::read_capture() {
   rank = number("rank").value_or(0);
   pid = number("pid");
   worker = text("role") == "worker";

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "read/capture.hpp"
+#include "read/windows.hpp"
 
 namespace stepscope::read {
 
@@ -40,6 +41,9 @@ struct Process {
   // Throws ReadError.
   explicit Process(const std::filesystem::path& path);
 
+  // Of a profiler's trace that belongs to no run.
+  Process(const std::filesystem::path& path, const std::shared_ptr<const OperatorTrace>& trace);
+
   // Empty or absent where the capture does not say.
   [[nodiscard]] std::string_view text(std::string_view key) const;
   [[nodiscard]] std::optional<int64_t> number(std::string_view key) const;
@@ -57,6 +61,10 @@ struct Process {
   // Given by the run.
   int64_t attempt = 0;
   int64_t index = 0;
+  std::vector<Window> windows;  // in order of time
+
+ private:
+  void read_capture();
 };
 
 }  // namespace stepscope::read

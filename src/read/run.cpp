@@ -6,6 +6,7 @@
 
 #include "journal/recovery.hpp"
 #include "read/parallel.hpp"
+#include "read/text_stream.hpp"
 
 namespace stepscope::read {
 namespace {
@@ -17,18 +18,30 @@ void save_dead_journals() {
   for (const fs::path& path : journal::list_journals(journal::directory())) journal::salvage(path);
 }
 
+// Where there are none, the traces that torch.profiler left for TensorBoard.
 std::set<fs::path> list_captures(const fs::path& directory) {
   std::set<fs::path> captures;
+  std::set<fs::path> traces;
   std::error_code error;
   for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
        entry.increment(error)) {
     fs::path path = entry->path();
     if (path.extension() == format::kCaptureSuffix || path.extension() == format::kTailSuffix) {
       captures.insert(path.replace_extension(format::kCaptureSuffix));
+    } else if (path.native().ends_with(".pt.trace.json") ||
+               path.native().ends_with(".pt.trace.json.gz")) {
+      traces.insert(path);
     }
   }
   if (error) throw ReadError("cannot read " + directory.string() + ": " + error.message());
-  return captures;
+  return captures.empty() ? traces : captures;
+}
+
+std::unique_ptr<Process> load_process(const fs::path& path) {
+  const bool ours =
+      path.extension() == format::kCaptureSuffix || path.extension() == format::kTailSuffix;
+  if (ours || !may_be_json(path)) return std::make_unique<Process>(path);
+  return std::make_unique<Process>(path, std::make_shared<const OperatorTrace>(path));
 }
 
 // At its own exit, a parent ends its daemon workers with a signal, and that is their normal end.
@@ -63,7 +76,7 @@ Run::Run(const fs::path& path, std::string_view attempt) {
     load_directory(path);
   } else {
     try {
-      processes_.push_back(std::make_unique<Process>(path));
+      processes_.push_back(load_process(path));
     } catch (const ReadError& error) {
       throw ReadError("cannot read " + path.string() + ": " + error.what());
     }
@@ -73,6 +86,7 @@ Run::Run(const fs::path& path, std::string_view attempt) {
   });
   for (int64_t index = 0; const auto& process : processes_) process->index = index++;
   excuse_dismissed_workers(processes_);
+  std::ranges::move(attach_windows(processes_), std::back_inserter(unreadable_));
   attempts_ = group_into_attempts(processes_);
   choose(attempt);
 }
@@ -87,7 +101,7 @@ void Run::load_directory(const fs::path& directory) {
     failures.clear();
     parallel_for(paths.size(), [&](size_t index, size_t /*worker*/) {
       try {
-        auto process = std::make_unique<Process>(paths[index]);
+        auto process = load_process(paths[index]);
         const std::scoped_lock lock(mutex);
         processes_.push_back(std::move(process));
         loaded.insert(paths[index]);
@@ -154,6 +168,8 @@ std::vector<std::string> Run::warnings() const {
   std::vector<std::string> warnings = unreadable_;
   for (const Process* process : chosen_) {
     std::ranges::move(process->capture.warnings(), std::back_inserter(warnings));
+    for (const Window& window : process->windows)
+      std::ranges::move(window.warnings(), std::back_inserter(warnings));
   }
   return warnings;
 }

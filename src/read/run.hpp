@@ -10,7 +10,7 @@ namespace stepscope::read {
 // The processes of one rank in one attempt: all that can share a step.
 using Rank = std::vector<const Process*>;
 
-// A run's directory, or one capture, as it was when opened.
+// A run's directory, one capture, or a profiler's traces, as it was when opened.
 class Run {
  public:
   // `attempt` is a number, an id, "all", or empty for the latest. Throws ReadError.

@@ -14,7 +14,7 @@ std::pair<std::string_view, std::string_view> key_of(const format::Series& serie
 
 SeriesNames::SeriesNames() {
   for (const char* name : {"", "attempt", "rank", "pid", "step_name", "step", "start_ns",
-                           "duration_ns", "gap_ns", "device_ns", "has_scopes"}) {
+                           "duration_ns", "gap_ns", "device_ns", "has_scopes", "operator_window"}) {
     take(name);
   }
   for (const char* name : {"rss_bytes", "cpu_ns", "run_queue_ns", "minor_faults", "major_faults",

@@ -60,7 +60,8 @@ class StepRows : public RowSource {
                                {"duration_ns", integer},
                                {"gap_ns", integer},
                                {"device_ns", integer},
-                               {"has_scopes", boolean}});
+                               {"has_scopes", boolean},
+                               {"operator_window", boolean}});
     for (const auto* named : names_.in_order()) {
       table.columns.emplace_back(named->name, named->is_integer ? integer : real);
     }
@@ -94,10 +95,14 @@ class StepRows : public RowSource {
     }
 
     for (auto device = device_times.begin(); const Step* step : batches_->steps()) {
-      add_row(table, *view_, {view_->processes()[step->process], step}, step->start,
+      const Process* process = view_->processes()[step->process];
+      const bool slowed = std::ranges::any_of(process->windows, [&](const Window& window) {
+        return window.slowed(step->start, step->end);
+      });
+      add_row(table, *view_, {process, step}, step->start,
               only_if(step->finished, step->duration()),
               only_if(step->gap != format::kUnknown, step->gap),
-              step->thinned ? std::nullopt : device->total(), !step->thinned);
+              step->thinned ? std::nullopt : device->total(), !step->thinned, slowed);
       ++device;
     }
     const Reduced* cell = cells.data();

@@ -30,16 +30,20 @@ Table events_table(const Run& run, const Selection& selection) {
 Table samples_table(const Run& run, const Selection& selection) {
   return whole(run, selection, "samples");
 }
+Table operators_table(const Run& run, const Selection& selection) {
+  return whole(run, selection, "operators");
+}
 
 TableStream::TableStream(const Run& run, Selection selection, std::string_view name,
                          bool whole_ranks)
     : selection_(std::move(selection)), ranks_(run.ranks(selection_)), whole_ranks_(whole_ranks) {
-  source_ = name == "steps"     ? step_rows(ranks_, selection_)
-            : name == "metrics" ? metric_rows()
-            : name == "scopes"  ? scope_rows()
-            : name == "events"  ? event_rows()
-            : name == "samples" ? sample_rows()
-                                : throw ReadError("there is no table " + std::string(name));
+  source_ = name == "steps"       ? step_rows(ranks_, selection_)
+            : name == "metrics"   ? metric_rows()
+            : name == "scopes"    ? scope_rows()
+            : name == "events"    ? event_rows()
+            : name == "samples"   ? sample_rows()
+            : name == "operators" ? operator_rows()
+                                  : throw ReadError("there is no table " + std::string(name));
 }
 
 TableStream::~TableStream() = default;

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import stepscope as ss
 from support import command, rows
 
-TABLES = ["steps", "scopes", "metrics", "events", "samples", "tree"]
+TABLES = ["steps", "scopes", "metrics", "events", "samples", "operators", "tree"]
 FORMATS = [
     "perfetto",
     "chrome",

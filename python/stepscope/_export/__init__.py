@@ -18,7 +18,7 @@ FORMATS = {
     "tensorboard": ("_traces", "write_tensorboard"),
     "prometheus": ("_prometheus", "write_prometheus"),
 }
-TABLES = ("steps", "scopes", "metrics", "events", "samples", "tree")
+TABLES = ("steps", "scopes", "metrics", "events", "samples", "operators", "tree")
 
 _SUFFIXES = {
     ".pftrace": "perfetto",

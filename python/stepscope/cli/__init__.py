@@ -9,7 +9,7 @@ import sys
 
 from .. import __version__
 from .._text import printable
-from . import _cmake_dir, _doctor, _export, _query, _report
+from . import _cmake_dir, _doctor, _export, _query, _report, _trace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ _COMMANDS = {
     "report": _report,
     "export": _export,
     "query": _query,
+    "trace": _trace,
     "doctor": _doctor,
     "cmake-dir": _cmake_dir,
 }

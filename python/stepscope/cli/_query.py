@@ -1,4 +1,4 @@
-"""Run SQL over a run's steps, scopes, metrics, events and samples."""
+"""Run SQL over a run's steps, scopes, metrics, events, samples and operators."""
 
 from __future__ import annotations
 

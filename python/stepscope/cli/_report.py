@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 
 from ._json import strict
-from ._options import add_run_arguments, print_warnings
+from ._options import add_run_arguments, duration, print_warnings
+from ._report_operators import SORT_KEYS, sort_operators
 from ._terminal import Terminal
-
-_NS_PER_UNIT = {"ms": 1e6, "s": 1e9, "m": 60e9, "h": 3600e9, "d": 86400e9}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser, steps=False)
     parser.add_argument("--json", action="store_true", help="print all of it as JSON")
     parser.add_argument(
-        "--last", type=_duration, metavar="TIME", help="only the steps of the last 30s, 5m, 2h, ..."
+        "--last", type=duration, metavar="TIME", help="only the steps of the last 30s, 5m, 2h, ..."
+    )
+    parser.add_argument(
+        "--sort-operators",
+        choices=SORT_KEYS,
+        help="default: self-device where there are kernels, else self",
+    )
+    parser.add_argument(
+        "--top-operators", type=_count, default=10, metavar="N", help="how many (default: 10)"
     )
 
 
@@ -26,6 +32,7 @@ def run(options: argparse.Namespace) -> int:
     from ._report_text import render
 
     report = Run(options.run, options.attempt)._report(options.ranks, options.last)
+    sort_operators(report["operators"], options.sort_operators)
     print_warnings(report["warnings"])
     if options.json:
         import json
@@ -33,12 +40,11 @@ def run(options: argparse.Namespace) -> int:
         print(json.dumps(strict(report), indent=1))
     else:
         terminal = Terminal(sys.stdout)
-        terminal.show(render(report, terminal))
+        terminal.show(render(report, terminal, options.top_operators))
     return 0
 
 
-def _duration(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*(ms|s|m|h|d)", text.strip().lower())
-    if match is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 30s, 5m or 2h")
-    return int(float(match[1]) * _NS_PER_UNIT[match[2]])
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)

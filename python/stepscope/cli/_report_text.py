@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from . import _units as units
+from ._report_operators import render_operators, was_slowed
 from ._report_processes import render_processes
 from ._report_resources import render_resources
 from ._report_tree import render_tree
@@ -22,11 +23,11 @@ _MOST_STEP_NAMES = 5
 _MOST_METRICS = 12
 
 
-def render(report: Json, terminal: Terminal) -> Iterator[str]:
+def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterator[str]:
     yield from _overview(report, terminal)
     for steps in report["steps"][:_MOST_STEP_NAMES]:
         yield ""
-        yield from _steps(steps, terminal)
+        yield from _steps(report, steps, terminal)
         yield from render_tree(report["tree"], steps, terminal)
     if (more := len(report["steps"]) - _MOST_STEP_NAMES) > 0:
         yield ""
@@ -39,6 +40,7 @@ def render(report: Json, terminal: Terminal) -> Iterator[str]:
                 "Mark them with steps(), step() or mark_step(), or STEPSCOPE_STEP in C++."
             )
     yield from render_tree(report["tree"], None, terminal)
+    yield from render_operators(report, terminal, top_operators)
     yield from _metrics(report["metrics"], terminal)
     yield from render_resources(report, terminal)
     yield from render_processes(report, terminal)
@@ -74,7 +76,7 @@ def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
         yield f"  Cut for their length: {shortened:,} of the names and args."
 
 
-def _steps(steps: Json, terminal: Terminal) -> Iterator[str]:
+def _steps(report: Json, steps: Json, terminal: Terminal) -> Iterator[str]:
     several_ranks = steps["ranks"] > 1
     yield terminal.heading(
         f"{steps['name']}: {units.counted(steps['count'], 'step')}"
@@ -96,6 +98,8 @@ def _steps(steps: Json, terminal: Terminal) -> Iterator[str]:
     for slow in steps["slowest"]:
         label = str(slow["step"]) + (f" on rank {slow['rank']}" if several_ranks else "")
         cause = f"{units.duration(slow['self_ns']):>7} in {slow['path']}" if slow["path"] else ""
+        if was_slowed(report, steps["name"], slow):
+            label += " (profiled)"
         rows.append([label, units.duration(slow["duration_ns"]), cause])
     for line, row in zip(terminal.table([row[:2] for row in rows]), rows, strict=True):
         yield terminal.line(f"{line}  {row[2]}".rstrip())

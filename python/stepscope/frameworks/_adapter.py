@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections import UserDict
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .. import _record
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 Stream = tuple[int, int, object]  # a CUDA stream's handle, its device, and what keeps it alive
 Series = tuple[str, str, int]  # name, unit and kind
@@ -15,12 +19,35 @@ Series = tuple[str, str, int]  # name, unit and kind
 LEVEL = 3
 CHANGE = 4
 
+LONGEST_PAUSE = 60.0  # seconds between the steps of an operator window
+
 _ATOMS = (int, float, str, bytes, type)
 
 
 class ProfilerBusy(RuntimeError):
     def __init__(self, profiler: str) -> None:
         super().__init__(f"the program's own {profiler} is active")
+
+
+class Profiler(Protocol):
+    """A session of a framework's profiler. TorchProfiler says what each method does."""
+
+    framework: str
+    gave_way: bool
+    has_trace: bool
+
+    def warm_up(self) -> None: ...
+    def start(self) -> None: ...
+    def pause(self) -> None: ...
+    def resume(self) -> None: ...
+    def can_stop(self) -> bool: ...
+    def stop(self) -> None: ...
+    def cancel(self) -> None: ...
+    def abandon(self) -> None: ...
+    def annotate(self, name: str) -> Any: ...
+    def annotate_step(self, name: str, number: int, nested: bool) -> Any: ...
+    def save_trace(self, folder: str | os.PathLike[str]) -> Path: ...
+    def save_memory_snapshot(self, path: str | os.PathLike[str]) -> bool: ...
 
 
 class Adapter:

@@ -52,6 +52,26 @@ def _cuda_devices() -> list[int]:
     return [i for i in range(torch.cuda.device_count()) if _C._cuda_hasPrimaryContext(i)]
 
 
+class _Annotation:
+    """Ending one during a later session would write into freed memory, so `stop` ends them."""
+
+    def __init__(self, name: str, still_open: dict[_Annotation, None]) -> None:
+        # Unlike record_function, this is no operator, which a tracer would put in its graph.
+        self._handle = _C._autograd._record_function_with_args_enter(_fit_for_json(name))
+        self._still_open = still_open
+        still_open[self] = None
+
+    def __exit__(self, *exception: object) -> None:
+        if self in self._still_open:
+            del self._still_open[self]
+            _C._autograd._record_function_with_args_exit(self._handle)
+
+
+def _fit_for_json(name: str) -> str:
+    """PyTorch escapes nothing, and some versions drop a name that is not ASCII."""
+    return name.encode("unicode_escape").decode().replace("\\", "/").replace('"', "'")
+
+
 class TorchProfiler:
     """`warm_up` if there is time, then `start`, `stop`, and `save_trace` or `key_averages`.
 
@@ -73,6 +93,8 @@ class TorchProfiler:
         self._owns_history = False
         self._snapshot: object = None
         self._thread = 0
+        self._paused = False
+        self._annotations: dict[_Annotation, None] = {}
         self._originals: dict[str, Callable[..., Any]] = {}
 
     def __enter__(self) -> TorchProfiler:
@@ -119,6 +141,17 @@ class TorchProfiler:
         self._profile.start_trace()
         self._guard_entrances()
 
+    def pause(self) -> None:
+        """No operators are collected until `resume`. Kernels are, up to CUPTI's own limit."""
+        if self._running:
+            self._paused = True
+            _C._autograd._enable_record_function(False)
+
+    def resume(self) -> None:
+        if self._paused:
+            self._paused = False
+            _C._autograd._enable_record_function(True)
+
     def can_stop(self) -> bool:
         """Here and now. Stopping waits for the device, which would break a graph's capture."""
         if _current is not self:
@@ -137,11 +170,20 @@ class TorchProfiler:
     def cancel(self) -> None:
         self._end(keep=False)
 
+    def abandon(self) -> None:
+        """From another thread, at exit. Only a new session can displace this one from there."""
+        if not self.gave_way:
+            with torch.profiler.profile(activities=[ProfilerActivity.CPU]):
+                pass
+
     def _end(self, keep: bool) -> None:
         global _current
         if _current is not self:
             return
         try:
+            self.resume()
+            for annotation in reversed([*self._annotations]):
+                annotation.__exit__()
             if not self._running and not self.gave_way:
                 self._begin_tracing()  # the only way out of a warm-up
             elif self._running and self.gave_way:
@@ -191,9 +233,13 @@ class TorchProfiler:
 
     def annotate(self, name: str) -> Any:
         """Opens a range in the trace, until `__exit__` of what it returns."""
-        annotation = torch.profiler.record_function(name)
-        annotation.__enter__()
-        return annotation
+        if not self._running or self.gave_way or get_ident() != self._thread:
+            return None
+        return _Annotation(name, self._annotations)
+
+    def annotate_step(self, name: str, number: int, nested: bool) -> Any:
+        """TensorBoard knows a step by this name, and none inside another."""
+        return self.annotate(f"{name if nested else 'ProfilerStep'}#{number}")
 
     def key_averages(self) -> Any:
         return self._profile.key_averages()
@@ -242,6 +288,8 @@ def _after_fork() -> None:
     inherited, _current = _current, None
     if inherited is not None:
         inherited._free_entrances()
+        inherited._annotations.clear()
+        inherited.resume()
         if inherited._running and inherited._on_cuda:  # CUPTI must not be called after a fork
             _C._autograd._enable_record_function(False)
         elif inherited._running:

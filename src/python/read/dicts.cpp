@@ -83,6 +83,22 @@ nb::dict properties_under(const read::Process& process, std::string_view prefix)
   return dict;
 }
 
+nb::dict describe_window(const read::Window& window) {
+  const auto text = [](const std::string& value) { return read::only_if(!value.empty(), value); };
+  const auto path = [](const std::filesystem::path& value) {
+    std::error_code ignored;
+    return read::only_if(!value.empty(), std::filesystem::absolute(value, ignored).string());
+  };
+  return make_dict({{"state", window.state},
+                    {"reason", text(window.reason)},
+                    {"request", text(window.request)},
+                    {"framework", text(window.framework)},
+                    {"trace", path(window.trace)},
+                    {"memory_snapshot", path(window.memory_snapshot)},
+                    {"start_ns", window.times.low},
+                    {"end_ns", read::only_if(!window.times.empty(), window.times.high)}});
+}
+
 nb::dict describe_process(const read::Process& process) {
   const auto text = [&](std::string_view key) {
     return read::only_if(!process.text(key).empty(), process.text(key));
@@ -111,6 +127,7 @@ nb::dict describe_process(const read::Process& process) {
        {"capture", process.capture.path().filename().string()},
        {"dropped", process.dropped},
        {"shortened", process.shortened},
+       {"operator_windows", list_of(process.windows, describe_window)},
        {"ending", describe_ending(process.ending)}});
 }
 
@@ -212,6 +229,46 @@ nb::dict describe_failure(const analyze::OutOfMemory& failure) {
                     {"args", failure.args}});
 }
 
+nb::dict describe_window_stats(const analyze::WindowStats& stats) {
+  const int64_t traced = stats.traced_ns.value_or(0);
+  const auto describe_device = [&](const analyze::DeviceUse& use) {
+    const auto share = [&](int64_t part) {
+      return read::only_if(traced > 0, static_cast<double>(part) /
+                                           static_cast<double>(std::max<int64_t>(traced, 1)));
+    };
+    return make_dict({{"device", use.device},
+                      {"name", read::only_if(!use.name.empty(), use.name)},
+                      {"busy_ns", use.busy_ns},
+                      {"idle_ns", traced - use.busy_ns},
+                      {"collective_ns", use.collective_ns},
+                      {"busy_share", share(use.busy_ns)},
+                      {"idle_share", share(traced - use.busy_ns)}});
+  };
+  const auto describe_slowed = [](const auto& entry) {
+    return make_dict({{"step_name", entry.first},
+                      {"first_step", entry.second.low},
+                      {"last_step", entry.second.high}});
+  };
+  nb::dict dict = make_dict({{"attempt", stats.process->attempt},
+                             {"rank", stats.process->rank},
+                             {"pid", stats.process->pid},
+                             {"traced_ns", stats.traced_ns},
+                             {"slowed_steps", list_of(stats.slowed_steps, describe_slowed)},
+                             {"devices", list_of(stats.devices, describe_device)}});
+  dict.update(describe_window(*stats.window));
+  return dict;
+}
+
+nb::dict describe_operator(const analyze::OperatorStats& stats) {
+  return make_dict({{"name", stats.name},
+                    {"kind", name_of(stats.kind)},
+                    {"calls", stats.calls},
+                    {"total_ns", stats.total_ns},
+                    {"self_ns", stats.self_ns},
+                    {"device_ns", stats.device_ns},
+                    {"self_device_ns", stats.self_device_ns}});
+}
+
 }  // namespace
 
 nb::str to_str(std::string_view text) {
@@ -262,6 +319,8 @@ nb::dict describe_summary(const analyze::Summary& summary) {
                        {"values", list_of(summary.values.counters.at(process), describe_values)}});
                 })},
        {"out_of_memory", list_of(summary.out_of_memory, describe_failure)},
+       {"operator_windows", list_of(summary.operators.windows, describe_window_stats)},
+       {"operators", list_of(summary.operators.operators, describe_operator)},
        {"warnings", to_list(summary.warnings)}});
 }
 

@@ -8,6 +8,7 @@
 #include "python/read/dicts.hpp"
 #include "read/rank_view.hpp"
 #include "read/tables.hpp"
+#include "read/text_stream.hpp"
 
 namespace {
 
@@ -86,6 +87,26 @@ std::optional<read::Table> next_batch(read::TableStream& stream) {
   return pieces == 0 ? std::nullopt : std::optional(std::move(table));
 }
 
+// The reader calls these from any of its threads.
+read::ReadMore gunzip_with_python(const std::filesystem::path& path) {
+  const nb::gil_scoped_acquire acquire;
+  const std::shared_ptr<nb::object> pieces(
+      new nb::object(nb::module_::import_("stepscope._gunzip")
+                         .attr("pieces")(nb::bytes(path.c_str(), path.native().size()))),
+      [](nb::object* last) {
+        const nb::gil_scoped_acquire to_drop;
+        delete last;
+      });
+  return [pieces](std::string& text) {
+    const nb::gil_scoped_acquire to_read;
+    const nb::object piece = pieces->attr("__next__")();
+    if (nb::isinstance<nb::str>(piece)) throw read::ReadError(nb::cast<std::string>(piece));
+    const auto bytes = nb::borrow<nb::bytes>(piece);
+    text.append(bytes.c_str(), bytes.size());
+    return bytes.size() > 0;
+  };
+}
+
 void translate(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
@@ -102,6 +123,7 @@ NB_MODULE(_read, module) {       // NOLINT: the macro's own code
   nb::register_exception_translator(
       translate,
       nb::object(nb::module_::import_("stepscope").attr("CaptureError")).release().ptr());
+  read::lend_gunzip(gunzip_with_python);
 
   nb::class_<read::Selection>(module, "Selection")
       .def(
@@ -163,6 +185,7 @@ NB_MODULE(_read, module) {       // NOLINT: the macro's own code
       .def("metrics", read::metrics_table, unlocked)
       .def("events", read::events_table, unlocked)
       .def("samples", read::samples_table, unlocked)
+      .def("operators", read::operators_table, unlocked)
       .def("tree", nb::overload_cast<const read::Run&, const read::Selection&>(analyze::tree_table),
            unlocked);
 }

@@ -67,13 +67,24 @@ bool before_end(PyObject* name, bool recorded) {
   return call_devices(Hook::before_step_end, {name, recorded ? Py_True : Py_False}) != nullptr;
 }
 
-bool tell_watcher(PyObject* name, bool begins) {
+// As in stepscope._operators.
+enum class Edge : uint8_t { before, begun, ended, withdrawn };
+
+[[gnu::noinline]] bool call_watcher(Edge edge, PyObject* name, stepscope_token token) {
+  const int64_t number =
+      edge == Edge::begun && recording() ? stepscope_host_open_step(Text(name)) : 0;
+  const Owned kept(Py_NewRef(watcher));
+  return Owned(PyObject_CallFunction(
+             kept.get(), "iOKL", static_cast<int>(edge), name != nullptr ? name : Py_None,
+             static_cast<unsigned long long>(token), static_cast<long long>(number))) != nullptr;
+}
+
+// A mark's token is 0.
+bool tell_watcher(Edge edge, PyObject* name, stepscope_token token = 0) {
   if (watcher == nullptr) [[likely]] {
     return true;
   }
-  const Owned kept(Py_NewRef(watcher));
-  return Owned(PyObject_CallFunctionObjArgs(kept.get(), name != nullptr ? name : Py_None,
-                                            begins ? Py_True : Py_False, nullptr)) != nullptr;
+  return call_watcher(edge, name, token);
 }
 
 bool before_begin(PyObject* name) {
@@ -84,7 +95,7 @@ bool before_begin(PyObject* name) {
     seen = now;
     if (!Owned(PyObject_CallNoArgs(helpers.on_request))) return false;
   }
-  return tell_watcher(name, true);
+  return tell_watcher(Edge::before, name);
 }
 
 // Nothing if an exception is set.
@@ -92,7 +103,10 @@ std::optional<stepscope_token> begin(const StepArguments& arguments) {
   if (!before_begin(arguments.name) || (wanted() && !prepare_to_step())) return std::nullopt;
   const stepscope_token token =
       wanted() ? stepscope_step_begin(Text(arguments.name), arguments.number) : 0;
-  if (annotate(arguments.name, arguments.number)) return token;
+  if (annotate(arguments.name, arguments.number) &&
+      (token == 0 || tell_watcher(Edge::begun, arguments.name, token))) {
+    return token;
+  }
   stepscope_step_withdraw(token);
   return std::nullopt;
 }
@@ -100,7 +114,8 @@ std::optional<stepscope_token> begin(const StepArguments& arguments) {
 PyObject* end(stepscope_token token, PyObject* name, bool withdrawn) {
   const bool fine = before_end(name, token != 0 && !withdrawn);
   (withdrawn ? stepscope_step_withdraw : stepscope_step_end)(token);
-  return fine && tell_watcher(name, false) ? Py_NewRef(Py_None) : nullptr;
+  const Edge edge = withdrawn ? Edge::withdrawn : Edge::ended;
+  return fine && (token == 0 || tell_watcher(edge, name, token)) ? Py_NewRef(Py_None) : nullptr;
 }
 
 PyObject* make_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
@@ -135,8 +150,8 @@ PyObject* mark_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
   if (!parse("mark_step", false, args, count, keywords, arguments)) return nullptr;
   if ((wanted() && !prepare_to_step()) || !before_end(arguments.name, true)) return nullptr;
   if (wanted()) stepscope_mark_step(Text(arguments.name), arguments.number);
-  if (!tell_watcher(arguments.name, false) || !before_begin(arguments.name) ||
-      !annotate(arguments.name, STEPSCOPE_NEXT)) {
+  if (!tell_watcher(Edge::ended, arguments.name) || !before_begin(arguments.name) ||
+      !annotate(arguments.name, STEPSCOPE_NEXT) || !tell_watcher(Edge::begun, arguments.name)) {
     return nullptr;
   }
   Py_RETURN_NONE;

@@ -1,0 +1,111 @@
+#include "read/trace_capture.hpp"
+
+#include "format/chunk_builder.hpp"
+
+namespace stepscope::read {
+namespace {
+
+constexpr size_t kDeepest = 4096;
+
+format::Site site_of(std::string_view name) {
+  const bool collective = name.starts_with("nccl:") || name.starts_with("gloo:");
+  const bool data = name.starts_with("enumerate(DataLoader)");
+  return {.name = name, .cat = collective ? "collective" : data ? "data" : ""};
+}
+
+format::Properties properties_of(const OperatorTrace& trace) {
+  format::Properties properties{{"role", "main"}, {"start_ns", std::to_string(trace.times.low)}};
+  if (!trace.host.empty()) properties["host"] = trace.host;
+  if (trace.pid) {
+    properties["pid"] = std::to_string(*trace.pid);
+    // Several windows of one process are one attempt.
+    properties["process"] =
+        trace.host + " " + properties["pid"] + " " + std::to_string(trace.rank.value_or(0));
+  }
+  if (trace.rank) properties["rank"] = std::to_string(*trace.rank);
+  if (trace.world_size) properties["world_size"] = std::to_string(*trace.world_size);
+  if (trace.has_device || trace.framework == "jax") {
+    properties[std::string(format::kAsyncDeviceProperty)] =
+        trace.framework == "jax" ? "jax" : "cuda";
+  }
+  return properties;
+}
+
+class Converter {
+ public:
+  explicit Converter(const OperatorTrace& trace) : trace_(trace) {
+    chunk_.reset(trace.times.low, 2);
+  }
+
+  void add_lane(uint32_t lane, const std::vector<const Operator*>& marks) {
+    const auto is_step = [](const Operator* mark) { return mark->kind == OperatorKind::step; };
+    track_ = chunk_.add_track({.id = lane + 1,
+                               .thread = lane + 1,
+                               .tid = static_cast<uint64_t>(trace_.lanes[lane].tid.value_or(0)),
+                               .name = trace_.lanes[lane].name,
+                               .has_steps = std::ranges::any_of(marks, is_step)});
+    step_ends_.clear();
+    for (const Operator* mark : marks) is_step(mark) ? add_step(*mark) : add_scope(*mark);
+    close_until(format::kHighest);
+  }
+
+  std::string finish() {
+    chunk_.set_properties(properties_of(trace_));
+    chunk_.set_ending({});
+    chunk_.cover(trace_.times.low);
+    const int64_t end = trace_.times.high;
+    return format::encode_file_header({}).append(chunk_.finish(0, {.now = end, .wall = end}));
+  }
+
+ private:
+  void add_step(const Operator& step) {
+    const auto [last, first] = step_ends_.try_emplace(step.name, step.start);
+    const bool follows = !first && last->second <= step.start;
+    chunk_.add_step({.track = track_,
+                     .name = chunk_.string(trace_.texts[step.name]),
+                     .number = step.number,
+                     .start = step.start,
+                     .duration = step.duration,
+                     .gap = follows ? step.start - last->second : format::kUnknown});
+    last->second = step.end();
+  }
+
+  void add_scope(const Operator& scope) {
+    close_until(scope.start);
+    const uint32_t site = chunk_.site(site_of(trace_.texts[scope.name]));
+    if (!open_.empty() && (scope.end() > open_.back().second || open_.size() == kDeepest)) {
+      chunk_.add_span({.track = track_,
+                       .scope = {.site = site, .id = span_id_ += 2, .start = scope.start},
+                       .duration = scope.duration});
+      return;
+    }
+    chunk_.edges().begin(track_, site, scope.start);
+    open_.emplace_back(site, scope.end());
+  }
+
+  void close_until(int64_t time) {
+    for (; !open_.empty() && open_.back().second <= time; open_.pop_back())
+      chunk_.edges().end(track_, open_.back().first, open_.back().second);
+  }
+
+  const OperatorTrace& trace_;
+  format::ChunkBuilder chunk_;
+  uint32_t track_ = 0;
+  uint64_t span_id_ = 1;
+  std::vector<std::pair<uint32_t, int64_t>> open_;  // sites and ends
+  std::map<uint32_t, int64_t> step_ends_;
+};
+
+}  // namespace
+
+std::string trace_as_capture(const OperatorTrace& trace) {
+  std::map<uint32_t, std::vector<const Operator*>> by_lane;
+  for (const Operator& mark : trace.operators) {
+    if (mark.kind <= OperatorKind::annotation) by_lane[mark.lane].push_back(&mark);
+  }
+  Converter converter(trace);
+  for (const auto& [lane, marks] : by_lane) converter.add_lane(lane, marks);
+  return converter.finish();
+}
+
+}  // namespace stepscope::read
