@@ -126,6 +126,7 @@ class Window:
             if exiting and self._expected and not self.is_over:
                 called = "" if self._plan.name is None else f" called {self._plan.name!r}"
                 self._fail(f"too few steps{called} were recorded after it was asked for")
+            self.is_over |= exiting  # nothing would close it any more
         elif self._profiler.can_stop():
             self._guarded(self._finish)
         elif exiting:

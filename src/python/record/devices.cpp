@@ -5,7 +5,7 @@
 namespace stepscope::python {
 
 bool frameworks_seen = false;
-PyObject* jax_is_tracing = nullptr;
+PyObject* profiler_is_tracing = nullptr;
 
 Owned call_devices(Hook hook, std::initializer_list<PyObject*> arguments) {
   static PyObject* hooks = nullptr;
@@ -22,9 +22,9 @@ Owned call_devices(Hook hook, std::initializer_list<PyObject*> arguments) {
   return Owned(PyObject_Vectorcall(function, given.data(), count, nullptr));
 }
 
-bool jax_traces() {
-  if (jax_is_tracing == nullptr) return false;
-  const Owned answer(PyObject_CallNoArgs(jax_is_tracing));
+bool profiler_traces() {
+  if (profiler_is_tracing == nullptr) return false;
+  const Owned answer(PyObject_CallNoArgs(profiler_is_tracing));
   if (!answer) PyErr_Clear();
   return answer.get() == Py_True;
 }
@@ -36,7 +36,7 @@ PyObject* watch_frameworks(PyObject* /*module*/, PyObject* args) {
   PyObject* is_tracing = nullptr;
   if (PyArg_ParseTuple(args, "pO", &seen, &is_tracing) == 0) return nullptr;
   frameworks_seen = seen != 0;
-  jax_is_tracing = is_given(is_tracing) ? Py_NewRef(is_tracing) : nullptr;
+  profiler_is_tracing = is_given(is_tracing) ? Py_NewRef(is_tracing) : nullptr;
   Py_RETURN_NONE;
 }
 

@@ -7,7 +7,7 @@ namespace stepscope::python {
 
 // Set by watch_frameworks().
 extern bool frameworks_seen;
-extern PyObject* jax_is_tracing;  // null without JAX
+extern PyObject* profiler_is_tracing;  // null without JAX or an operator window
 
 // Its functions, in the order of its HOOKS.
 enum class Hook : uint8_t {
@@ -25,7 +25,7 @@ enum class Hook : uint8_t {
 // Imports that module if need be. Null arguments become None.
 Owned call_devices(Hook hook, std::initializer_list<PyObject*> arguments);
 
-// Whether JAX's profiler is recording, and so wants annotations.
-bool jax_traces();
+// Whether a framework's profiler is recording, and so wants annotations.
+bool profiler_traces();
 
 }  // namespace stepscope::python

@@ -128,7 +128,7 @@ bool begin_described(Scope& scope, bool span, stepscope_token& token, Owned& str
 PyObject* scope_enter(PyObject* self, bool /*failed*/) {
   Scope& scope = as_scope(self);
   Owned annotation;
-  if (jax_is_tracing != nullptr && jax_traces()) [[unlikely]] {
+  if (profiler_is_tracing != nullptr && profiler_traces()) [[unlikely]] {
     annotation = call_devices(Hook::annotate, {scope.name});
     if (!annotation) return nullptr;
   }

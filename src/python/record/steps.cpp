@@ -53,7 +53,7 @@ bool prepare_to_step() {
 }
 
 bool annotate(PyObject* name, int64_t fallback) {
-  if (!jax_traces()) return true;
+  if (!profiler_traces()) return true;
   int64_t number = stepscope_host_open_step(Text(name));
   if (number == STEPSCOPE_NEXT) number = fallback;
   const Owned known(number != STEPSCOPE_NEXT ? PyLong_FromLongLong(number) : nullptr);
@@ -63,7 +63,7 @@ bool annotate(PyObject* name, int64_t fallback) {
 // The allocators' counters are read while the step is still open.
 bool before_end(PyObject* name, bool recorded) {
   recorded = recorded && recording();
-  if (!frameworks_seen || (!recorded && jax_is_tracing == nullptr)) return true;
+  if (!frameworks_seen || (!recorded && profiler_is_tracing == nullptr)) return true;
   return call_devices(Hook::before_step_end, {name, recorded ? Py_True : Py_False}) != nullptr;
 }
 
