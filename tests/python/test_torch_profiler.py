@@ -97,3 +97,14 @@ def test_a_forked_child_does_not_go_on_profiling():
         X.cos()
         profiler.stop()
     assert "aten::cos" in operators(profiler)
+
+
+def test_code_that_is_freed_during_the_trace_does_not_spoil_the_averages():
+    with TorchProfiler(with_stack=True) as profiler:
+        profiler.start()
+        for number in range(50):
+            exec(compile("X.cos()", f"gone{number:060}.py", "exec"))
+        litter = [b"\xff" * size for size in range(40, 140) for _ in range(100)]
+        profiler.stop()
+    del litter
+    assert "aten::cos" in operators(profiler)

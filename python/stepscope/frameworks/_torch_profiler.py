@@ -69,7 +69,25 @@ class _Annotation:
 
 def _fit_for_json(name: str) -> str:
     """PyTorch escapes nothing, and some versions drop a name that is not ASCII."""
-    return name.encode("unicode_escape").decode().replace("\\", "/").replace('"', "'")
+    return ascii(name)[1:-1].replace("\\", "/").replace('"', "'")
+
+
+class _ReadableResults:
+    """With stacks, code that was freed meanwhile, as a module's own is, gets garbage for a name."""
+
+    def __init__(self, results: Any) -> None:
+        self._results = results
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._results, name)
+
+    def events(self) -> list[Any]:
+        readable = []
+        for event in self._results.events():
+            with contextlib.suppress(UnicodeDecodeError):
+                event.name()
+                readable.append(event)
+        return readable
 
 
 class TorchProfiler:
@@ -242,7 +260,12 @@ class TorchProfiler:
         return self.annotate(f"{name if nested else 'ProfilerStep'}#{number}")
 
     def key_averages(self) -> Any:
-        return self._profile.key_averages()
+        inner = self._profile.profiler
+        try:
+            return self._profile.key_averages()
+        except UnicodeDecodeError:
+            inner.kineto_results = _ReadableResults(inner.kineto_results)
+            return self._profile.key_averages()
 
     def save_trace(self, folder: str | os.PathLike[str]) -> Path:
         """Gzipped, under a name that TensorBoard looks for. It can be saved only once."""
