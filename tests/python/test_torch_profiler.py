@@ -1,12 +1,14 @@
 import gzip
 import json
 import os
+import pickle
 import threading
 
 import pytest
 import torch
 
 from stepscope import _trace_files
+from stepscope.frameworks import _torch_profiler
 from stepscope.frameworks._adapter import ProfilerBusy
 from stepscope.frameworks._torch_profiler import TorchProfiler
 
@@ -108,3 +110,34 @@ def test_code_that_is_freed_during_the_trace_does_not_spoil_the_averages():
         profiler.stop()
     del litter
     assert "aten::cos" in operators(profiler)
+
+
+@pytest.mark.filterwarnings("ignore:CUDA is not available")
+@pytest.mark.parametrize("theirs", ["never", "before", "meanwhile"])
+def test_the_memory_history_is_bounded_and_the_programs_own_is_left_on(
+    theirs, monkeypatch, tmp_path
+):
+    limits = [None]  # of the allocator that this machine lacks; None while it keeps no history
+
+    def switch(enabled, context, stacks, max_entries, *others):
+        limits.append(enabled and max_entries)
+
+    for name, stand_in in {
+        "_cuda_record_memory_history": switch,
+        "_cuda_isHistoryEnabled": lambda: limits[-1] is not None,
+        "_cuda_getDevice": lambda: 0,
+    }.items():
+        monkeypatch.setattr(torch._C, name, stand_in, raising=False)
+    monkeypatch.setattr(_torch_profiler, "_cuda_devices", lambda: [0])
+    monkeypatch.setattr(torch.cuda.memory, "_snapshot", lambda: {"limit": limits[-1]})
+
+    if theirs == "before":
+        torch.cuda.memory._record_memory_history(max_entries=7)
+    with TorchProfiler() as profiler:
+        profiler.start()
+        if theirs == "meanwhile":
+            torch.cuda.memory._record_memory_history(max_entries=7)
+        profiler.stop()
+    assert profiler.save_memory_snapshot(tmp_path / "memory.pickle")
+    during = pickle.loads((tmp_path / "memory.pickle").read_bytes())["limit"]
+    assert (during, limits[-1]) == ((100_000, None) if theirs == "never" else (7, 7))

@@ -25,11 +25,11 @@ from torch.profiler import ProfilerActivity
 from .. import _trace_files
 from .._output import whole_file
 from ._adapter import ProfilerBusy
+from ._torch_history import MemoryHistory
 
 _C: Any = torch._C
 _legacy: Any = torch.autograd.profiler  # every kind of session starts through this module
 _ENTRANCES = ("_prepare_profiler", "_run_on_profiler_start")
-_MOST_MEMORY_EVENTS = 100_000
 
 _current: TorchProfiler | None = None
 
@@ -108,7 +108,7 @@ class TorchProfiler:
         self._profile: Any = None
         self._on_cuda = False
         self._running = False
-        self._owns_history = False
+        self._history = MemoryHistory()
         self._snapshot: object = None
         self._thread = 0
         self._paused = False
@@ -145,11 +145,8 @@ class TorchProfiler:
         self.warm_up()
         if self.gave_way:
             raise ProfilerBusy("torch.profiler")
-        if self._on_cuda and self._wants_history and not _C._cuda_isHistoryEnabled():
-            self._owns_history = True
-            torch.cuda.memory._record_memory_history(
-                stacks="python", max_entries=_MOST_MEMORY_EVENTS
-            )
+        if self._on_cuda and self._wants_history:
+            self._history.start()
         self._begin_tracing()
         self.started_ns = time.time_ns()
 
@@ -217,9 +214,7 @@ class TorchProfiler:
             _current = None
             self._running = self._profile.profiler.entered = False
             self._free_entrances()
-            if self._owns_history:
-                self._owns_history = False
-                torch.cuda.memory._record_memory_history(None)
+            self._history.stop()
 
     def _stop_tracing(self) -> None:
         # It synchronises the current device, which would create a context on an unused one.
@@ -311,6 +306,7 @@ def _after_fork() -> None:
     inherited, _current = _current, None
     if inherited is not None:
         inherited._free_entrances()
+        inherited._history.disown()
         inherited._annotations.clear()
         inherited.resume()
         if inherited._running and inherited._on_cuda:  # CUPTI must not be called after a fork
