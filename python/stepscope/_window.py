@@ -238,8 +238,8 @@ class Window:
             files["memory_snapshot"] = snapshot
         reason = None
         if self._traced < self._plan.steps:
-            why = "for the program's own profiler" if profiler.gave_way else "as no more came"
-            reason = f"it ended after {self._traced} of {self._plan.steps} steps, {why}"
+            why = ", for the program's own profiler" if profiler.gave_way else ""
+            reason = f"it ended after {self._traced} of {self._plan.steps} steps{why}"
         facts = {"framework": profiler.framework, "reason": reason, **files}
         del profiler  # freeing a large trace takes time too
         self._release()

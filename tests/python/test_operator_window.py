@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import json
 import os
@@ -193,6 +194,36 @@ def test_a_thread_for_each_step_gets_one_traced(finish):
         thread.start()
         thread.join()
     assert numbers(finish()) == [1]
+
+
+def test_steps_of_tasks_may_overlap(finish, tmp_path):
+    async def serve():
+        with ss.step(), ss.scope("request"):
+            await asyncio.sleep(0)
+            work()
+
+    async def main():
+        for _ in range(4):
+            await asyncio.gather(serve(), serve())
+
+    trace_operators(4, stacks=True)
+    asyncio.run(main())
+    run = finish()
+    assert (len(numbers(run)), windows(run)[0]["reason"]) == (4, None)
+    run.export(tmp_path / "out.json")
+    assert "MainThread operators, overlapping" in (tmp_path / "out.json").read_text()
+
+
+def test_a_stop_on_another_thread_ends_it_at_the_next_step(finish, path):
+    trace_operators(9)
+    for number in ss.steps(range(5)):
+        work()
+        if number == 2:
+            thread = threading.Thread(target=ss.stop)
+            thread.start()
+            thread.join()
+    assert not torch.autograd._profiler_enabled()
+    assert numbers(ss.open(path)) == [1, 2]
 
 
 def test_a_loaders_workers_and_compiled_code_are_unharmed(finish):
