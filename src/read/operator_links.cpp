@@ -13,7 +13,7 @@ void nest(std::vector<Operator>& operators, size_t lanes) {
   for (uint32_t index = 0; index < operators.size(); ++index) {
     Operator& own = operators[index];
     own.self_ns = own.duration;
-    if (own.on_device()) continue;
+    if (own.on_device() || own.kind == OperatorKind::step) continue;
     std::vector<uint32_t>& stack = stacks[own.lane];
     // One that outlives another is no part of it.
     while (!stack.empty() && operators[stack.back()].end() < std::max(own.end(), own.start + 1))

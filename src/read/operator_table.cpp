@@ -71,8 +71,7 @@ class OperatorRows : public RowSource {
     if (own.kind == OperatorKind::step || !view_->wants(step)) return;
     const OperatorTrace::Lane& lane = trace_->lanes[own.lane];
     const bool on_host = !own.on_device();
-    const bool has_parent =
-        own.parent != Operator::kNone && trace_->operators[own.parent].kind != OperatorKind::step;
+    const bool has_parent = own.parent != Operator::kNone;
     add_row(table, *view_, {.process = process_, .step = step},
             first_id_ + static_cast<int64_t>(next_), only_if(has_parent, first_id_ + own.parent),
             name_of(own.kind), trace_->texts[own.name], only_if(on_host, window_->thread_of(own)),

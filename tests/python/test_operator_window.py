@@ -60,6 +60,7 @@ def test_a_window_is_in_the_tables_the_report_and_the_exports(finish, path, tmp_
     assert product["device_ns"] is None
     assert product["parent_id"] == calls["aten::matmul"]["id"]
     assert calls["aten::matmul"]["parent_id"] == calls["forward"]["id"]
+    assert (calls["forward"]["parent_id"], calls["forward"]["depth"]) == (None, 0)
     assert 0 < product["start_ns"] - scope["start_ns"] < scope["duration_ns"]
     assert rows(run.sql("select count(*) n from operators where name = 'aten::mm'"), "n") == [3]
 
@@ -211,7 +212,7 @@ def test_steps_of_tasks_may_overlap(finish, tmp_path):
     run = finish()
     assert (len(numbers(run)), windows(run)[0]["reason"]) == (4, None)
     run.export(tmp_path / "out.json")
-    assert "MainThread operators, overlapping" in (tmp_path / "out.json").read_text()
+    assert "operators, overlapping" in (tmp_path / "out.json").read_text()
 
 
 def test_a_stop_on_another_thread_ends_it_at_the_next_step(finish, path):

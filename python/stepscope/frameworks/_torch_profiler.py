@@ -72,22 +72,27 @@ def _fit_for_json(name: str) -> str:
     return ascii(name)[1:-1].replace("\\", "/").replace('"', "'")
 
 
-class _ReadableResults:
-    """With stacks, code that was freed meanwhile, as a module's own is, gets garbage for a name."""
+class _Readable:
+    """Stands in for the results, and for each of their events.
 
-    def __init__(self, results: Any) -> None:
-        self._results = results
+    With stacks, the name of code that was freed meanwhile, as a module's own is, is garbage that
+    changes from one reading to the next.
+    """
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._results, name)
+        return getattr(self._original, name)
 
-    def events(self) -> list[Any]:
-        readable = []
-        for event in self._results.events():
-            with contextlib.suppress(UnicodeDecodeError):
-                event.name()
-                readable.append(event)
-        return readable
+    def events(self) -> list[_Readable]:
+        return [_Readable(event) for event in self._original.events()]
+
+    def name(self) -> str:
+        try:
+            return str(self._original.name())
+        except UnicodeDecodeError:
+            return "unknown"
 
 
 class TorchProfiler:
@@ -259,7 +264,7 @@ class TorchProfiler:
         try:
             return self._profile.key_averages()
         except UnicodeDecodeError:
-            inner.kineto_results = _ReadableResults(inner.kineto_results)
+            inner.kineto_results = _Readable(inner.kineto_results)
             return self._profile.key_averages()
 
     def save_trace(self, folder: str | os.PathLike[str]) -> Path:
