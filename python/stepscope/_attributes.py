@@ -92,6 +92,9 @@ class Replacement:
         target = getattr(holder, leaf)
         if not callable(target):
             raise TypeError(f"cannot patch {path}: a {type(target).__name__} is not callable")
+        # Python treats these two apart, and a class that has once had a __new__ does so for good.
+        if isinstance(holder, type) and (target is object.__new__ or target is object.__init__):
+            raise TypeError(f"cannot patch {path}: {holder.__name__} has only that of `object`")
         # Going through its dict leaves a frozen object, or a module's list of children, as it is.
         has_dict = isinstance(getattr(holder, "__dict__", None), dict)
         self._in_dict = has_dict and not inspect.isdatadescriptor(_find(type(holder).__mro__, leaf))

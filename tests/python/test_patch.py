@@ -217,3 +217,13 @@ def test_a_submodule_keeps_its_parameters_and_compiles(programs):
         assert "encoder" not in vars(model)
         assert ss.open("run").scopes()["name"].to_pylist() == ["encoder"]
     """)
+
+
+@pytest.mark.parametrize("name", ["__new__", "__init__"])
+def test_the_constructor_of_object_is_refused_and_the_class_still_works(name):
+    other = "__init__" if name == "__new__" else "__new__"
+    own = {"__init__": lambda self, x: None, "__new__": lambda cls, x: object.__new__(cls)}
+    kind = type("Kind", (), {other: own[other]})
+    with pytest.raises(TypeError, match="Kind has only that of `object`"):
+        patch(kind, name)
+    assert type(kind(1)) is kind
