@@ -87,7 +87,8 @@ def test_ranks_that_start_apart_share_a_run_and_the_last_aggregates(run, tmp_pat
     assert nqx.recover(folder) == []
 
 
-def test_a_worker_leaves_its_parents_files_alone(run, folder):
+@pytest.mark.parametrize("recording", [{}, {"STEPSCOPE_RECORD": "elsewhere"}])
+def test_a_worker_leaves_its_parents_files_alone(run, folder, recording):
     source = """
         import multiprocessing
 
@@ -104,7 +105,7 @@ def test_a_worker_leaves_its_parents_files_alone(run, folder):
                     worker.join()
             assert not os.path.exists("out/run_a/summary_rank000000.json")
     """
-    run(source)
+    run(source, **recording)
     assert calls(summary(folder)) == {"parent": 1}
     assert [calls(summary(own)) for own in folder.glob("worker_*")] == [{"child": 1}] * 2
 

@@ -49,6 +49,7 @@ class Session:
         self.run_dir = _identity.run_dir(self.rank_info)
         self.keeps_args = True
         self._forked = os.getpid() != _identity.IMPORTED_BY
+        self._shares_folder = self._forked or os.path.exists(self.run_dir)
         self._period = max(self.config.sample_period_s, _SHORTEST_PERIOD)
         self._runs: set[Path] = set()
         self._recording = 0
@@ -126,7 +127,7 @@ class Session:
                 return
             directory = self.run_dir
             # A worker has its parent's rank, and so the same names for its files.
-            if pieces[0].process["role"] == "worker" and (self._forked or directory in self._runs):
+            if pieces[0].process["role"] == "worker" and self._shares_folder:
                 directory /= f"worker_{os.getpid()}"
             for write in self.results(pieces).writers(directory):
                 with survived("write the profile", remedy):
