@@ -5,19 +5,22 @@ from __future__ import annotations
 from threading import get_ident
 
 from .. import _record
+from .._step_names import free_step_name
 from ._events import on_device
 
 # Of two timers on one engine the first records, or each step would be there twice.
-_open_steps: dict[tuple[int, str], int] = {}
+_open_steps: dict[tuple[int, str], tuple[int, str]] = {}  # each one's number, and name in the run
 
 
 class Trail:
     def __init__(self, name: str, number: int) -> None:
-        self._name = name
         self._key = get_ident(), name
+        # Another timer's step is to end here, but the program's own is not.
+        earlier = _open_steps.get(self._key)
+        self._name = free_step_name(name) if earlier is None else earlier[1]
         self._scope: _record.Scope | None = None
-        self._token = _record.begin_step(number, name)
-        _open_steps[self._key] = number
+        self._token = _record.begin_step(number, self._name)
+        _open_steps[self._key] = number, self._name
 
     def enter(self, label: str, device: int | None) -> None:
         if device is None or not _record.enabled():
@@ -38,4 +41,5 @@ class Trail:
 
 
 def begin_trail(name: str, number: int) -> Trail | None:
-    return None if _open_steps.get((get_ident(), name)) == number else Trail(name, number)
+    earlier = _open_steps.get((get_ident(), name))
+    return None if earlier is not None and earlier[0] == number else Trail(name, number)

@@ -66,3 +66,12 @@ def profile(fn: _F) -> _F:
 
     chosen = async_wrapper if inspect.iscoroutinefunction(fn) else wrapper
     return cast("_F", functools.wraps(fn)(chosen))
+
+
+@functools.lru_cache(maxsize=1)
+def _name_of_steps(_run: str) -> str:
+    """A mark would cut another's steps of its name in two."""
+    return "frame" if _record.has_open_step("step") or "step/count" in _record.summary() else "step"
+
+
+_vor.name_steps_with(lambda: _name_of_steps(_record.run_path()))

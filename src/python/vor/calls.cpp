@@ -15,11 +15,33 @@ constexpr auto kExitPatience = 5s;
 PyObject* mark_step = nullptr;
 PyObject* metric = nullptr;
 PyObject* units = nullptr;
+PyObject* step_namer = nullptr;
 
 PyObject* none_if(bool fine) { return fine ? Py_NewRef(Py_None) : nullptr; }
 
+// The name of the steps is chosen at each recording's first frame.
+bool mark_native_step() {
+  static PyObject* name = nullptr;
+  static uint32_t chosen_for = 0;
+  const uint32_t number = __atomic_load_n(recording_flag, __ATOMIC_RELAXED);
+  if (number != chosen_for && number != 0 && step_namer != nullptr) [[unlikely]] {
+    PyObject* chosen = PyObject_CallNoArgs(step_namer);
+    if (chosen == nullptr) return false;
+    Py_XSETREF(name, chosen);
+    chosen_for = number;
+  }
+  const Owned kept(Py_XNewRef(name));
+  const std::array arguments{Py_None, kept.get()};
+  return Owned(PyObject_Vectorcall(mark_step, arguments.data(), kept ? 2 : 0, nullptr)) != nullptr;
+}
+
+PyObject* name_steps_with(PyObject* /*module*/, PyObject* namer) {
+  Py_XSETREF(step_namer, Py_NewRef(namer));
+  Py_RETURN_NONE;
+}
+
 PyObject* frame_mark(PyObject* /*module*/, PyObject* /*unused*/) {
-  if (!Owned(PyObject_CallNoArgs(mark_step))) return nullptr;
+  if (!mark_native_step()) return nullptr;
   return none_if(guarded([](Recording& recording) {
     if (recording.stream()) recording.end_frame(units);
     return true;
@@ -114,12 +136,13 @@ PyObject* abandon_in_child(PyObject* /*module*/, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 10> functions{{
+std::array<PyMethodDef, 11> functions{{
     {"frame_mark", frame_mark, METH_NOARGS, "frame_mark()\n--\n\nEnd a step, and write its frame."},
     {"record_metric", as_method(record_metric), METH_FASTCALL | METH_KEYWORDS,
      "record_metric(name, value)\n--\n\nRecord a number for this frame. The last one wins."},
     {"record_metric_unit", as_method(record_metric_unit), METH_FASTCALL | METH_KEYWORDS,
      "record_metric_unit(name, unit)\n--\n\nGive a metric its unit, before its first frame ends."},
+    {"name_steps_with", name_steps_with, METH_O, nullptr},
     {"open_stream", open_stream, METH_VARARGS, nullptr},
     {"start_clock", start_clock, METH_NOARGS, nullptr},
     {"flush", flush, METH_NOARGS, nullptr},

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import os
-from _thread import get_ident
 from typing import Any, TypeVar
 
-from ..._places import current_task
 from ..._record import Scope, begin_step, end_step
+from ..._step_names import free_step_name
 from ..._wrappers import NoScope
 from ._settings import is_on
 
 T = TypeVar("T")
 
 NOTHING = NoScope()
-
-_open_steps: set[tuple[int, int | None, str]] = set()  # by thread, task and name
-os.register_at_fork(after_in_child=_open_steps.clear)
 
 
 def wait_for(value: object, scope: Scope | None = None) -> None:
@@ -100,7 +95,7 @@ class Call(Section):
 
 
 class Step(Section):
-    __slots__ = ("_name", "_number", "_place", "_token")
+    __slots__ = ("_name", "_number", "_recorded_as", "_token")
 
     def __init__(self, scope: Scope, number: int, name: str) -> None:
         self._scope = scope
@@ -109,14 +104,8 @@ class Step(Section):
         self._name = name
 
     def __enter__(self) -> Step:
-        place = get_ident(), current_task(), self._name
-        depth = 1
-        while place in _open_steps:  # the recorder would end the outer step of that name
-            depth += 1
-            place = *place[:2], f"{self._name} ({depth})"
-        self._token = begin_step(self._number, place[2])
-        self._place = place
-        _open_steps.add(place)
+        self._recorded_as = free_step_name(self._name)
+        self._token = begin_step(self._number, self._recorded_as)
         self._scope.__enter__()
         return self
 
@@ -127,5 +116,4 @@ class Step(Section):
             else:
                 self._finish(kind, None)
         finally:
-            _open_steps.discard(self._place)
-            end_step(self._token, self._place[2])
+            end_step(self._token, self._recorded_as)
