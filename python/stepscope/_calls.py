@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from . import _record
+from ._warnings import warn_once
 
 _NO_LIMIT = 2**62
 # The others belong to debuggers, coverage, cProfile and optimizers.
@@ -68,7 +69,10 @@ class Tracer:
         _, block, monitored = entry = (own or self._entries)[-1]
         self._entries.remove(entry)
         if block is not None and not _record.end_calls(block):
-            _warn_of_lost_hook()
+            warn_once(
+                "another profiler took Python's profile hook inside trace_calls, so later calls"
+                " are missing. Start and stop that profiler outside the block."
+            )
         if monitored:
             _monitor.release()
 
@@ -78,15 +82,6 @@ def _prefixes(given: str | Iterable[str]) -> tuple[str, ...]:
 
 
 _names = functools.lru_cache(maxsize=32)(_record.call_names)
-
-
-@functools.cache
-def _warn_of_lost_hook() -> None:
-    print(
-        "stepscope: another profiler took Python's profile hook inside trace_calls, so later calls"
-        " are missing. Start and stop that profiler outside the block.",
-        file=sys.stderr,
-    )
 
 
 class _Monitor:

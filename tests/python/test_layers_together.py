@@ -74,3 +74,18 @@ def test_marks_keep_their_name_when_the_run_is_taken_up_again(programs, tmp_path
         ("step", 0),
         ("step", 1),
     ]
+
+
+def test_a_warning_never_reaches_the_program_or_its_output(programs):
+    source = """
+        from stepscope.compat.stormlog import CPUMemoryProfiler
+
+        for limit, stream in (1, open("/dev/full", "w", buffering=1)), (2, None):
+            sys.stderr = stream
+            profiler = CPUMemoryProfiler(max_results=limit)
+            for _ in range(3):
+                profiler.profile_function(int)
+        sys.stderr = sys.__stderr__
+        print("done")
+    """
+    assert programs.run(source).stdout == "done\n"

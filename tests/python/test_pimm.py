@@ -308,3 +308,30 @@ def test_it_takes_its_place_in_a_registry_in_any_order(programs, tmp_path, host,
         assert issubclass(layer.RuntimeProfiler, default.HookBase)
     """
     assert programs.run(source, prelude=OURS * (when == "before")).stderr == ""
+
+
+def test_a_cached_table_and_its_length_stay_in_step(tmp_path):
+    class Cached(Model):
+        length = 0
+
+        def forward(self, batch):
+            if self.length < 4:
+                self.table, self.length = torch.ones(4), 4
+            return super().forward({"x": batch["x"] * self.table.view(4)})
+
+    trainer = make_trainer(tmp_path)
+    model = trainer.model = Cached()
+    model.register_buffer("table", torch.ones(1))
+    model.length = 1
+    profile(trainer)
+    assert (model.length, len(model.table)) == (1, 1)
+    assert len(train(trainer)) == 8
+
+
+def test_an_optimizer_in_the_backward_pass_is_not_stepped(tmp_path):
+    trainer = make_trainer(tmp_path)
+    stepped = []
+    next(trainer.model.parameters()).register_post_accumulate_grad_hook(stepped.append)
+    profile(trainer)
+    assert not stepped
+    assert len(train(trainer)) == len(stepped)

@@ -11,8 +11,8 @@ from time import perf_counter_ns
 from typing import Any, TypeVar
 
 from .. import _import_hook
+from .._ranks import path_of_rank
 from ._log import Log, cell
-from ._rank import path_of_rank
 from ._readings import Pair, Readings, Transition, lock
 from ._statistics import Running
 from ._steps import Stepper

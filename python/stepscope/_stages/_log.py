@@ -7,23 +7,18 @@ import contextlib
 import itertools
 import os
 import re
-import sys
 import threading
 import weakref
 from collections import deque
 
 from .._text import printable
+from .._warnings import warn
 
 _PAUSE = 0.1
 _PATIENCE = 5.0
 _MOST_WAITING = 100_000
 
 _logs: weakref.WeakSet[Log] = weakref.WeakSet()
-
-
-def warn(text: str) -> None:
-    with contextlib.suppress(OSError, ValueError):
-        print(f"stepscope: {printable(text)}", file=sys.stderr)
 
 
 def cell(text: str) -> str:

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._signals import raised_by_handler
+from .._warnings import warn
 from . import _events
-from ._log import warn
 from ._statistics import Running
 
 Stamp = tuple[int, int, _events.Event | None]  # stage, host time, event

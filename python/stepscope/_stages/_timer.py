@@ -10,10 +10,10 @@ from enum import Enum
 from typing import SupportsIndex
 
 from .. import _record
+from .._ranks import current_rank
 from .._text import printable
 from ._base import Timer, never_compiled
 from ._log import cell
-from ._rank import current_rank
 from ._readings import Transition
 from ._statistics import Running
 

@@ -9,8 +9,8 @@ import threading
 from typing import NamedTuple, NoReturn
 
 from .. import _children, _record, _recording, _vor
-from .._stages._rank import current_rank, path_of_rank
-from .._text import printable
+from .._ranks import current_rank, path_of_rank
+from .._warnings import warn
 from . import _environment
 
 _NO_LIMIT = 2**63
@@ -43,7 +43,7 @@ def arm() -> None:
         try:
             _begin(os.path.abspath(os.path.expanduser(target)), flames)
         except OSError as error:
-            _warn(
+            warn(
                 f"cannot write {target}: {error.strerror}."
                 " The program goes on without it; check VOR_RECORD and its disk."
             )
@@ -62,12 +62,12 @@ def _begin(target: str, flames: _Flames) -> None:
     except BlockingIOError:
         own = _open_own(path, flames)
         if not _record.enabled():  # else it is a child, and will likely make no frames
-            _warn(f"another process is writing {path}, so this one writes {own}.")
+            warn(f"another process is writing {path}, so this one writes {own}.")
     if not _record.enabled():
         try:
             _recording.start(target + ".stepscope")
         except (OSError, ValueError) as error:
-            _warn(f"{getattr(error, 'strerror', error)}. Only {path} is written.")
+            warn(f"{getattr(error, 'strerror', error)}. Only {path} is written.")
     _watch_forks(path, flames)
     _vor.start_clock()
 
@@ -116,11 +116,6 @@ def _thread_name() -> str:
     # current_thread() would register a thread that Python did not start, for good.
     thread = getattr(threading, "_active", {}).get(threading.get_ident())
     return str(thread.name) if thread else ""
-
-
-def _warn(message: str) -> None:
-    with contextlib.suppress(OSError, ValueError):
-        print("stepscope:", printable(message), file=sys.stderr)
 
 
 os.register_at_fork(after_in_child=_vor.abandon_in_child)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .. import _record
+from .._ranks import current_rank
 from .._stages._base import Timer, never_compiled
-from .._stages._log import warn
-from .._stages._rank import current_rank
 from .._stages._readings import Transition
 from .._stages._timer import csv_path, cuda_device
 from .._text import printable
+from .._warnings import warn
 
 __all__ = ["DynamicsStage", "ProfilerHook", "StageTimingHook"]
 

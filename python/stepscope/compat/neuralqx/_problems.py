@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Iterator
 
 from ..._signals import raised_by_handler
-from ..._text import printable
+from ..._warnings import warn_once
 
-_said: set[str] = set()
-
-
-def warn_once(topic: str, text: str) -> None:
-    if topic not in _said:
-        _said.add(topic)
-        with contextlib.suppress(OSError, ValueError):  # closed, at exit
-            print(f"stepscope: {printable(text)}", file=sys.stderr)
+__all__ = ["survived", "warn_once"]
 
 
 @contextlib.contextmanager

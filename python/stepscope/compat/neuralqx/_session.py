@@ -85,7 +85,7 @@ class Session:
         settings = {"STEPSCOPE_NVTX": "1"} if self.config.nvtx else {}
         if self.config.metrics:
             settings["STEPSCOPE_SAMPLE_MS"] = str(round(self._period * 1000))
-        if self.rank_info.backend in ("mpi", "jax"):  # a launcher's variables still win
+        if self.rank_info.backend in ("mpi", "jax", "torch"):  # a launcher's variables still win
             _record.set_property("rank", str(self.rank_info.rank))
             _record.set_property("world_size", str(self.rank_info.size))
         # Starting the current recording again changes nothing but whether NVTX is on.

@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from ... import _import_hook
-from ..._stages._log import warn
+from ..._warnings import warn
 
 __all__ = ["RuntimeProfiler"]
 

@@ -14,9 +14,9 @@ from torch.autograd.profiler_util import FunctionEventAvg
 
 from ... import _record, _recording, _trace_files
 from ..._output import whole_file
-from ..._stages._log import warn
-from ..._stages._rank import current_rank, path_of_rank
+from ..._ranks import current_rank, path_of_rank
 from ..._steps import steps
+from ..._warnings import warn
 from ...frameworks._adapter import ProfilerBusy
 from ...frameworks._torch_profiler import TorchProfiler
 from ._batches import batches

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections import defaultdict
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from ... import _record
+from .. import _restore
 from ._batches import to_device
-from ._restore import keep_generators, keep_model, stand_in_optimizer
 
 
 class Training:
@@ -25,15 +27,15 @@ class Training:
         scaler = getattr(trainer, "scaler", None) if self._amp else None
         self._scaler: Any = copy.deepcopy(scaler) or torch.GradScaler("cpu", enabled=False)
         optimizer = getattr(trainer, "optimizer", None) if backward else None
-        self._optimizer = stand_in_optimizer(optimizer)
+        self._optimizer = _stand_in_optimizer(optimizer)
         if optimizer is not None and self._optimizer is None:
             name = type(optimizer).__name__
             trainer.logger.info(f"The profile leaves out {name}'s step, which it cannot undo.")
 
-        keep_generators(undo, self.device)
+        _restore.keep_generators(undo, [self.device])
         self._weights = []
         if isinstance(model, torch.nn.Module):
-            keep_model(undo, model, self._optimizer)
+            _keep_model(undo, model, self._optimizer)
             self._weights = list(model.parameters())
             model.train()
 
@@ -70,3 +72,30 @@ def _device_of(trainer: Any) -> torch.device:
     model = trainer.model
     tensors = [*model.parameters(), *model.buffers()] if isinstance(model, torch.nn.Module) else []
     return next((tensor.device for tensor in tensors if not tensor.is_cpu), torch.device("cpu"))
+
+
+def _keep_model(undo: contextlib.ExitStack, model: torch.nn.Module, optimizer: Any) -> None:
+    groups = optimizer.param_groups if optimizer is not None else ()
+    weights = dict.fromkeys([*model.parameters(), *(p for g in groups for p in g["params"])])
+    # A gradient may be a view of the bucket into which the next ones are reduced.
+    _restore.keep_values(undo, [*weights, *(weight.grad for weight in weights)])
+    if optimizer is not None:
+        _restore.keep_values(undo, (v for s in optimizer.state.values() for v in s.values()))
+    _restore.set_gradients_aside(undo, weights)
+    _restore.keep_buffers_and_modes(undo, model)
+
+
+def _stand_in_optimizer(optimizer: Any) -> Any:
+    """One without hooks or a scheduler, which shares only tensors with it.
+
+    None for any but PyTorch's own, as there is no knowing where another keeps its state.
+    """
+    kind = type(optimizer)
+    if not kind.__module__.startswith("torch.optim.") or kind is torch.optim.LBFGS:
+        return None
+    if any(is_lazy(weight) for group in optimizer.param_groups for weight in group["params"]):
+        return None
+    twin = copy.copy(optimizer)
+    twin.param_groups = [dict(group) for group in optimizer.param_groups]
+    twin.state = defaultdict(dict, {weight: dict(s) for weight, s in optimizer.state.items()})
+    return twin

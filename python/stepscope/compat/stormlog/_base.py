@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import sys
 import threading
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from ... import _host_peak, _wrappers
+from ..._warnings import warn_once
 
 Result = TypeVar("Result")
 Snapshot = TypeVar("Snapshot")
@@ -17,11 +17,6 @@ Profiler = TypeVar("Profiler", bound="BaseProfiler[Any, Any]")
 F = TypeVar("F", bound=Callable[..., Any])
 
 KEPT = 10_000
-
-
-@functools.cache
-def warn_once(message: str) -> None:
-    print(f"stepscope: {message}", file=sys.stderr)
 
 
 def warn_unreadable() -> None:

@@ -9,8 +9,8 @@ import torch
 
 from ... import _devices, _record
 from ..._signals import raised_by_handler
+from ..._warnings import warn_once
 from ...frameworks import _torch_peaks
-from ._base import warn_once
 
 _C: Any = torch._C
 _DETAILS = ("reserved_bytes", "active_bytes")

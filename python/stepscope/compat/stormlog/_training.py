@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
 import operator
@@ -12,7 +13,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from ...frameworks._adapter import leaves
-from ._model_state import preserved
+from .. import _restore
 from ._module import ProfiledModule
 
 Forward = Callable[[torch.nn.Module, Any], Any]
@@ -33,7 +34,11 @@ def profile(
     if operator.index(epochs) < 0:
         raise ValueError(f"epochs must not be negative, but is {epochs}")
     found: dict[str, Any] = {"total_epochs": epochs, "batch_results": [], "epoch_summaries": []}
-    with preserved(model), torch.enable_grad():
+    with contextlib.ExitStack() as undo, torch.enable_grad():
+        # Nothing steps the weights, and copies of them would count in the host's peaks.
+        _restore.keep_generators(undo, _restore.devices_of(model))
+        _restore.set_gradients_aside(undo, model.parameters())
+        _restore.keep_buffers_and_modes(undo, model)
         with profiler.profile_context("training_setup"):
             model.train()
         for epoch in range(epochs):

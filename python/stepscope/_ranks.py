@@ -1,0 +1,59 @@
+"""Which rank this is, and a file for each, whether or not anything is recording."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+# Each one's rank and size. Innermost first, as the recorder has them.
+_LAUNCHERS = {
+    "torchrun": ("RANK", "WORLD_SIZE"),
+    "openmpi": ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    "mpich": ("PMI_RANK", "PMI_SIZE"),
+    "slurm": ("SLURM_PROCID", "SLURM_NTASKS"),
+    "pmix": ("PMIX_RANK", "PMIX_SIZE"),
+}
+
+
+def variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def number_in(name: str) -> int | None:
+    text = variable(name)
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def find_rank() -> tuple[int, int, str]:
+    """The rank, the number of ranks, and who says so. Imports and initialises nothing."""
+    torch = sys.modules.get("torch.distributed")
+    grouped = torch is not None and torch.is_available() and torch.is_initialized()
+    if torch is not None and grouped and torch.get_world_size() > 1:
+        launched = number_in("RANK") is not None
+        return torch.get_rank(), torch.get_world_size(), "torchrun" if launched else "torch"
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized():
+        world = mpi.COMM_WORLD
+        if world.Get_size() > 1:
+            return world.Get_rank(), world.Get_size(), "mpi"
+    jax = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    if jax is not None and (jax.num_processes or 1) > 1:
+        return jax.process_id, jax.num_processes, "jax"
+    # A batch script has a task's variables, but runs once.
+    batch = variable("ENVIRONMENT") == "BATCH" and not variable("SLURM_STEP_ID")
+    for launcher, names in _LAUNCHERS.items():
+        rank, size = map(number_in, names)
+        if rank is not None and not (batch and launcher == "slurm"):
+            size = max(size or 0, rank + 1)
+            return rank, size, launcher if size > 1 else "serial"
+    return 0, 1, "serial"
+
+
+def current_rank() -> int:
+    return find_rank()[0]
+
+
+def path_of_rank(path: str, rank: int) -> str:
+    """Rank 0 keeps the name, so a single process writes just where it was told to."""
+    stem, suffix = os.path.splitext(path)
+    return f"{stem}.rank{rank}{suffix}" if rank else path
