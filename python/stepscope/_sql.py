@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -13,6 +15,7 @@ from ._arrow import stream
 
 TABLES = ("steps", "scopes", "metrics", "events", "samples", "operators")
 _ROWS_AT_ONCE = 16384
+_T = TypeVar("_T")
 
 
 class _Scannable:
@@ -48,9 +51,23 @@ def query(
             )
         )
 
+    def interruptibly(call: Callable[[], _T]) -> _T:
+        """While DuckDB works on the calling thread, it may never look for Ctrl-C."""
+        with ThreadPoolExecutor(1) as helper:
+            work = helper.submit(call)
+            try:
+                while not wait([work], 0.1).done:
+                    pass
+            finally:
+                while not work.done():
+                    database.interrupt()
+                    wait([work], 0.1)
+            return work.result()
+
     def rethrowing(batches: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
         try:
-            yield from batches
+            while (batch := interruptibly(lambda: next(batches, None))) is not None:
+                yield batch
         except (OSError, pa.ArrowException) as error:  # how DuckDB's errors come through Arrow
             raise _one_line(error) from None
 
@@ -63,11 +80,11 @@ def query(
                     database.register(name, scannable(name))
                 if not database.extract_statements(sql):
                     raise ValueError("the SQL is empty")
-                relation = database.sql(sql)
+                relation = interruptibly(lambda: database.sql(sql))
                 if relation is None:  # a statement with no result, such as COPY
                     yield pa.RecordBatchReader.from_batches(pa.schema([]), [])
                     return
-                result = relation.to_arrow_reader(_ROWS_AT_ONCE)
+                result = interruptibly(lambda: relation.to_arrow_reader(_ROWS_AT_ONCE))
                 yield pa.RecordBatchReader.from_batches(result.schema, rethrowing(result))
             except duckdb.Error as error:
                 raise _one_line(error) from None
