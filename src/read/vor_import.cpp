@@ -147,7 +147,8 @@ class Converter {
                        .number = number,
                        .start = start,
                        .duration = end - start,
-                       .gap = number > 0 ? 0 : format::kUnknown});
+                       .gap = number > 0 ? 0 : format::kUnknown,
+                       .thinned = survey_.has_flames && !frame.scopes_known});
     ++rows_;
   }
 

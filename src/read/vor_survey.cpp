@@ -51,7 +51,8 @@ const VorFrame* VorFrames::next() {
 void VorFrames::read_flame() {
   frame_.scopes.reset();
   frame_.threads.clear();
-  if (frame_.flame.empty()) return;
+  frame_.scopes_known = !frame_.flame.empty();
+  if (!frame_.scopes_known) return;
   try {
     const format::puffin::Frame scopes(frame_.flame);
     // For a frame without scopes, vor repeats the last flame.
@@ -63,6 +64,7 @@ void VorFrames::read_flame() {
     frame_.threads = scopes.threads();
     frame_.scopes = scopes;
   } catch (const format::FormatError&) {
+    frame_.scopes_known = false;
     bad_flame_bytes_ += frame_.flame.size();
   }
 }
@@ -74,6 +76,7 @@ VorSurvey::VorSurvey(std::string_view bytes) {
   bool any = false;
   while (const VorFrame* frame = frames.next()) {
     any = true;
+    has_flames = has_flames || frame->scopes_known;
     elapsed = frame->elapsed;
     for (size_t column = 0; column < ever_read.size(); ++column) {
       if (std::abs(frame->system[column]) > 0) ever_read[column] = true;

@@ -9,8 +9,9 @@
 namespace stepscope::read {
 
 struct VorFrame : format::vor::Frame {
-  int64_t duration = 0;  // 0 if unknown, as vor's first is
-  int64_t elapsed = 0;   // the sum of all so far
+  int64_t duration = 0;       // 0 if unknown, as vor's first is
+  int64_t elapsed = 0;        // the sum of all so far
+  bool scopes_known = false;  // not without a flame, which may be a matter of VOR_RECORD_EVERY
   std::optional<format::puffin::Frame> scopes;
   std::vector<format::puffin::Thread> threads;
 };
@@ -51,6 +52,7 @@ struct VorSurvey {
   int64_t elapsed = 0;
   // Frames have no times but their scopes do: the earliest start that ends each after its scopes.
   std::optional<int64_t> start;
+  bool has_flames = false;
   std::vector<bool> ever_read;  // by system column: vor writes 0 for what it cannot read
   ThreadKey loop_thread;        // a guess, as no thread is said to make the frames
 };

@@ -109,10 +109,15 @@ def test_gpu_columns_are_the_samplers(record, tmp_path):
     ]
 
 
-def test_flames_are_thinned_and_metrics_are_not(record):
+def test_flames_are_thinned_and_metrics_are_not(record, tmp_path):
     frames = record(LOOP, VOR_RECORD_FLAME=1, VOR_RECORD_EVERY=2, VOR_RECORD_MAX_FRAMES=3)
     assert [flame_paths(frame.flame) for frame in frames] == [FLAME, None] * 3 + [None]
     assert all("loss" in frame.user for frame in frames)
+    # The others' time must not count as untracked.
+    run = ss.open(tmp_path / "run.vor")
+    steps = rows(run.steps(), "has_scopes", "duration_ns")
+    assert [kept for kept, _ in steps] == [True, False] * 3 + [False]
+    assert sum(run.tree()["self_ns"].to_pylist()) == sum(ns for kept, ns in steps if kept)
 
 
 def test_nothing_is_written_without_the_variable(programs, tmp_path):
