@@ -17,6 +17,7 @@ import neuralqx_rows
 import nvalchemi_rows
 import python_rows
 import stormlog_rows
+import vor_rows
 from harness import DroppedError, Places
 
 BENCHMARKS = [
@@ -37,6 +38,7 @@ BENCHMARKS = [
     device_rows.device_scope,
     device_rows.gpu_training,
     call_rows.call_tracing,
+    vor_rows.vor_layer,
     neuralqx_rows.neuralqx_layer,
     stormlog_rows.stormlog_layer,
     nvalchemi_rows.nvalchemi_layer,

@@ -28,6 +28,7 @@ from ._steps import Steps, steps
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._calls import trace_calls
+    from ._operators import trace_operators
     from ._patch import Patch, patch
     from ._run import Run, open
     from ._stages import StageTimer
@@ -39,6 +40,7 @@ else:
         "open": "_run",
         "patch": "_patch",
         "trace_calls": "_calls",
+        "trace_operators": "_operators",
     }
 
     def __getattr__(name: str) -> object:
@@ -78,6 +80,7 @@ __all__ = [
     "steps",
     "stop",
     "trace_calls",
+    "trace_operators",
     "work",
 ]
 
