@@ -22,13 +22,13 @@ Label label_of(const format::Site& site) {
   for (read::Arg& arg : label.args) {
     while (!taken.insert(arg.name).second) arg.name += '_';
   }
+  label.has_step_arg = taken.contains("step");
   return label;
 }
 
 // Unless the user has an arg of that name.
 std::optional<int64_t> step_arg(const Step* step, const Label& label) {
-  const bool free = std::ranges::find(label.args, "step", &read::Arg::name) == label.args.end();
-  return step != nullptr && free ? std::optional(step->number) : std::nullopt;
+  return step != nullptr && !label.has_step_arg ? std::optional(step->number) : std::nullopt;
 }
 
 std::string name_of(const read::Process& process) {
@@ -133,13 +133,22 @@ void ProcessTrace::enter(std::span<Frame> stack) {
   frame.slice = {};
   if (!view_.wants(step) || detached_.contains(frame.id)) return;
   if (lane_ == 0) lane_ = lanes_.of_track(part_->chunk.tracks[track_]);
-  frame.slice = {lane_, frame.start, step_arg(step, label(frame.site))};
+  // Field by field: copying what was just stored in pieces would stall the CPU.
+  Label& named = label(frame.site);
+  const auto fill = [&](Slice& slice) {
+    slice.lane = lane_;
+    slice.start = frame.start;
+    if (step != nullptr && !named.has_step_arg) slice.step = step->number;
+  };
+  fill(frame.slice);
   if (carried_.contains(frame.id)) return;
-  open_here_->scopes.push_back({frame.id, frame.slice, part_->chunk.sites[frame.site]});
+  Begun& begun = open_here_->scopes.emplace_back(frame.id, part_->chunk.sites[frame.site]);
+  fill(begun.slice);
   open_here_->last_time = frame.start;
-  sink_.begin(frame.slice, label(frame.site));
+  sink_.begin(frame.slice, named);
+  if (!part_->has_measures()) return;
   if (const auto measured = part_->measured(frame.id); measured && measured->device) {
-    begin_on_device(open_here_->scopes.back(), *measured->device, label(frame.site));
+    begin_on_device(begun, *measured->device, named);
   }
 }
 

@@ -37,6 +37,8 @@ class ProcessTrace {
 
  private:
   struct Begun {
+    Begun(uint64_t scope_id, const format::Site& named) : id(scope_id), site(named) {}
+
     uint64_t id;
     Slice slice;
     format::Site site;

@@ -13,6 +13,7 @@ struct Label {
   std::string_view cat;
   std::vector<read::Arg> args;
   std::string encoded;  // for the sink to fill, so that it encodes these once
+  bool has_step_arg = false;
 };
 
 struct Slice {
