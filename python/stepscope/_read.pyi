@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
+neuralqx: Any  # src/python/read/neuralqx.cpp
+
 class Selection:
     def __init__(
         self,

@@ -9,6 +9,7 @@ import warnings
 from . import _read
 from ._errors import CaptureWarning
 from ._selection import Numbers, select
+from ._thinned import describe_thinning
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -145,6 +146,8 @@ class Run:
 
         job = Job(self._reader, self._select_some(steps, ranks), path, table, progress)
         export(job, format)
+        if thinned := describe_thinning(job.processes):
+            job.warnings.append(f"the run is thinned: {thinned}")
         return self._reader.warnings() + job.warnings
 
     @contextlib.contextmanager

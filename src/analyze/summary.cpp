@@ -153,7 +153,7 @@ Summary summarize(const read::Run& run, const read::Selection& selection) {
     Summary::Steps& steps = summary.steps[task - 1];
     MeanSelfTimes means;
     for_each_loop_row(summary.tree, steps.name, [&](const TreeRow& row) {
-      means[row.path] = row.self / std::ssize(steps.stats.durations);
+      means[row.path] = row.self / std::max<int64_t>(steps.stats.with_scopes, 1);
     });
     for (SlowStep& step : steps.stats.slowest) find_cause(step, run, steps.name, means);
   });

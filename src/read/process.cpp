@@ -69,6 +69,7 @@ std::optional<StepKey> last_finished_step(const Capture& capture) {
 }
 
 State state_without_ending(const Process& process) {
+  if (!process.text("imported").empty()) return State::unknown;
   if (const auto alive = process.capture.alive()) return *alive ? State::running : State::killed;
   static const std::string boot_id = os::boot_id();
   static const std::string pid_namespace = os::pid_namespace();

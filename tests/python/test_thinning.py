@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import stepscope as ss
-from support import assert_tree_adds_up, endings, rows
+from support import assert_tree_adds_up, command, endings, report, rows
 
 
 def work(number):
@@ -171,3 +171,29 @@ def test_recording_goes_on_when_its_scopes_are_deleted(path):
                 shutil.rmtree(next(path.glob("*.scopes")))
             assert ss.flush()
     assert rows(ss.open(path).steps(), "has_scopes") == [False, False, True, True]
+
+
+def test_the_report_and_exports_say_what_was_left_out(programs, path, tmp_path):
+    source = """
+        import threading
+        def helper():
+            with ss.scope("help"): time.sleep(0.01)
+        for number in ss.steps(range(9)):
+            with ss.scope("wait"):
+                thread = threading.Thread(target=helper, name="helper")
+                thread.start(), thread.join()
+            with ss.scope("save"): time.sleep(0.5 * (number == 3))
+    """
+    programs.run(source, STEPSCOPE_RECORD=path, STEPSCOPE_SCOPES_EVERY=3)
+    text = command("report", path).stdout
+    assert "Thinned: one step in 3 has scopes." in text
+    assert "Only 3 of these steps have scopes" in text
+    found = report(path)
+    (steps,) = found["steps"]
+    kept = sum(rows(ss.open(path).steps(), "duration_ns")[::3])
+    assert (steps["count"], steps["with_scopes"], steps["with_scopes_ns"]) == (9, 3, kept)
+    assert (steps["slowest"][0]["step"], steps["slowest"][0]["path"]) == (3, "save")
+    assert "thinned" in command("export", path, "-o", tmp_path / "trace.json").stderr
+
+    programs.run(CAPPED)
+    assert "were deleted for the size cap" in command("report", path).stdout

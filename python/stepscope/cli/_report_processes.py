@@ -54,6 +54,9 @@ def _clock(ns: int) -> str:
 
 def _process(process: Json, with_attempt: bool, terminal: Terminal) -> Iterator[str]:
     ending = process["ending"]
+    if process["imported"]:
+        yield terminal.line(f"  A {process['imported']} file does not say how its process ended.")
+        return
     who = (
         (f"attempt {process['attempt']}, " if with_attempt else "")
         + ("worker of " if process["role"] == "worker" else "")

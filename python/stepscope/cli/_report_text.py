@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from .._thinned import describe_thinning
 from . import _units as units
 from ._report_operators import render_operators, was_slowed
 from ._report_processes import render_processes
@@ -28,6 +29,11 @@ def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterato
     for steps in report["steps"][:_MOST_STEP_NAMES]:
         yield ""
         yield from _steps(report, steps, terminal)
+        if steps["with_scopes"] < steps["count"]:
+            yield ""
+            yield from terminal.paragraph(
+                f"Only {steps['with_scopes']:,} of these steps have scopes; shares are of those."
+            )
         yield from render_tree(report["tree"], steps, terminal)
     if (more := len(report["steps"]) - _MOST_STEP_NAMES) > 0:
         yield ""
@@ -72,6 +78,8 @@ def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
             f"{units.counted(dropped, 'event')} dropped, so counts and totals are too low. If the"
             " disk had room, raise STEPSCOPE_BUFFER_MB."
         )
+    if thinned := describe_thinning(processes):
+        yield from terminal.paragraph(f"Thinned: {thinned}.")
     if shortened := sum(process["shortened"] for process in processes):
         yield f"  Cut for their length: {shortened:,} of the names and args."
 

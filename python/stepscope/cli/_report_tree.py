@@ -94,7 +94,7 @@ def _thread(rows: list[Json], steps: Json | None, terminal: Terminal) -> Iterato
     whole = 0
     if steps is not None:
         adds_up = rows[-1]["kind"] == "untracked"
-        whole = sum(row["self_ns"] for row in rows) if adds_up else steps["total_ns"]
+        whole = sum(row["self_ns"] for row in rows) if adds_up else steps["with_scopes_ns"]
 
     times = ["total", "self"] if steps is None else ["share", "self", "total"]
     table = [[rows[0]["thread"], *times, "calls", "p50", "p99"]]

@@ -127,6 +127,9 @@ nb::dict describe_process(const read::Process& process) {
        {"capture", process.capture.path().filename().string()},
        {"dropped", process.dropped},
        {"shortened", process.shortened},
+       {"scopes_every", process.number("scopes_every")},
+       {"scopes_lost_until_ns", process.capture.scopes_lost_until()},
+       {"imported", read::only_if(!process.text("imported").empty(), process.text("imported"))},
        {"operator_windows", list_of(process.windows, describe_window)},
        {"ending", describe_ending(process.ending)}});
 }
@@ -144,6 +147,8 @@ nb::dict describe_steps(const analyze::Summary::Steps& steps, const analyze::Val
                     {"last_step", stats.numbers.high},
                     {"total_ns", stats.total},
                     {"gap_ns", stats.gaps},
+                    {"with_scopes", stats.with_scopes},
+                    {"with_scopes_ns", stats.with_scopes_total},
                     {"mean_ns", stats.total / count},
                     {"min_ns", steps.percentiles.min},
                     {"p50_ns", steps.percentiles.p50},

@@ -1,10 +1,12 @@
-// A second module in the reader's library, which only the neuraLQX layer loads.
+// What the neuraLQX layer makes its files from.
 #include "export/neuralqx.hpp"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+
+#include "python/read/dicts.hpp"
 
 namespace {
 
@@ -44,7 +46,7 @@ nb::tuple tree_of(const Given& given) {
 
 }  // namespace
 
-NB_MODULE(_read_neuralqx, module) {  // NOLINT: the macro's own code
+void stepscope::python::add_neuralqx(nb::module_ module) {
   module.def(
       "find_events",
       [](const read::Run& run, const std::string& name) {

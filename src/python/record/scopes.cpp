@@ -238,7 +238,8 @@ PyObject* begin_span(PyObject* /*module*/, PyObject* const* args, Py_ssize_t cou
 }
 
 PyObject* span_end(PyObject* self, PyObject* /*unused*/) {
-  if (!end_measured(std::exchange(as_span(self).token, 0), as_span(self).measures)) return nullptr;
+  Span& span = as_span(self);
+  if (!end_measured(std::exchange(span.token, 0), std::exchange(span.measures, 0))) return nullptr;
   Py_RETURN_NONE;
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import io
 import json
 from collections.abc import Callable, Iterator
@@ -39,17 +38,6 @@ After a kill, stepscope.compat.neuralqx.recover(DIRECTORY) writes each rank's fi
 """
 
 
-@functools.cache
-def _engine() -> Any:
-    """src/python/read/neuralqx.cpp, a second module in the reader's library."""
-    spec = importlib.util.spec_from_file_location("stepscope._read_neuralqx", _read.__file__)
-    assert spec is not None
-    assert spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 @dataclass
 class Piece:
     """A capture, from the moment at which a profiler began to use it."""
@@ -63,7 +51,7 @@ class Piece:
 def pieces_in(capture: Path) -> Iterator[Piece]:
     reader = _read.Run(bytes(capture), b"")
     (process,) = reader.describe(_read.Selection())["processes"]
-    for time_ns, args in _engine().find_events(reader, MARK):
+    for time_ns, args in _read.neuralqx.find_events(reader, MARK):
         yield Piece(reader, time_ns, json.loads(args), process)
 
 
@@ -72,7 +60,7 @@ class Results:
         self._header = header
         self._rank = header["rank"]
         self._pieces = [(p.reader, p.since_ns) for p in sorted(pieces, key=lambda p: p.since_ns)]
-        rows, self._calls, left_out = _engine().build_tree(self._pieces)
+        rows, self._calls, left_out = _read.neuralqx.build_tree(self._pieces)
         self.summary = {
             "schema": SCHEMA,
             "rank": self._rank,
@@ -87,7 +75,7 @@ class Results:
             warn_once("tree", "the summary stops at 200 levels and at 200,000 paths of sections.")
         if dropped or left_out:
             self.summary["dropped"] = dropped + left_out
-        if any(_engine().is_thinned(piece.reader) for piece in pieces):
+        if any(_read.neuralqx.is_thinned(piece.reader) for piece in pieces):
             self.summary["thinned"] = True
             warn_once("thinned", "the profile lacks the sections that thinning left out.")
         for piece in pieces:
@@ -130,12 +118,12 @@ class Results:
             file.write(b'"droppedEvents": %d, ' % skipped)
             warn_once("trace", "the trace lacks its oldest events. Raise NQX_PROFILE_MAX_EVENTS.")
         file.write(b'"traceEvents": [\n' + json.dumps(process).encode())
-        _engine().write_events(self._pieces, rank, local_rank, skipped, file.write)
+        _read.neuralqx.write_events(self._pieces, rank, local_rank, skipped, file.write)
         file.write(b"\n]}\n")
 
     def _write_metrics(self, file: BinaryIO) -> None:
         file.write(_COLUMNS)
-        _engine().write_samples(self._pieces, file.write)
+        _read.neuralqx.write_samples(self._pieces, file.write)
 
 
 def _write_readme(file: BinaryIO) -> None:
