@@ -69,6 +69,8 @@ def test_every_command_opens_it(file, tmp_path):
     text = command("report", file).stdout
     assert "forward" in text
     assert "20.5 MB" in text
+    assert "does not say how its process ended" in text
+    assert report(file)["processes"][0]["ending"]["state"] == "unknown"
     assert command("export", file, "--format", "chrome", "-o", tmp_path / "t.json").returncode == 0
     events = strict_json((tmp_path / "t.json").read_text())["traceEvents"]
     assert sum(event["name"] == "forward" for event in events) == 3

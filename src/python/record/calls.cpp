@@ -206,19 +206,13 @@ PyObject* scopes_wanted(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(wanted() ? 1 : 0);
 }
 
-PyObject* has_open_step(PyObject* /*module*/, PyObject* name) {
-  if (!check_str(name, "name") || (recording() && !note_place())) return nullptr;
-  return PyBool_FromLong(stepscope_host_open_step(Text(name)) != STEPSCOPE_NEXT ? 1 : 0);
-}
-
-std::array<PyMethodDef, 8> functions{{
+std::array<PyMethodDef, 7> functions{{
     {"call_names", call_names, METH_VARARGS, nullptr},
     {"begin_calls", begin_calls, METH_VARARGS, nullptr},
     {"end_calls", end_calls, METH_O, nullptr},
     {"on_call", as_method(on_event<true>), METH_FASTCALL, nullptr},
     {"on_return", as_method(on_event<false>), METH_FASTCALL, nullptr},
     {"scopes_wanted", scopes_wanted, METH_NOARGS, nullptr},
-    {"has_open_step", has_open_step, METH_O, nullptr},
 }};
 
 }  // namespace

@@ -184,7 +184,13 @@ PyObject* watch_steps(PyObject* /*module*/, PyObject* callback) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 8> functions{{
+PyObject* has_open_step(PyObject* /*module*/, PyObject* name) {
+  if (!check_str(name, "name") || (recording() && !note_place())) return nullptr;
+  return PyBool_FromLong(stepscope_host_open_step(Text(name)) != STEPSCOPE_NEXT ? 1 : 0);
+}
+
+std::array<PyMethodDef, 9> functions{{
+    {"has_open_step", has_open_step, METH_O, nullptr},
     {"watch_steps", watch_steps, METH_O, nullptr},
     {"step", as_method(make_step), METH_FASTCALL | METH_KEYWORDS,
      "step(number=None, name='step')\n--\n\nMake a `with` block one step."},
