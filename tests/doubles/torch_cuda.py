@@ -63,3 +63,7 @@ torch.cuda.current_stream = cupy.cuda.get_current_stream
 torch.cuda.is_current_stream_capturing = lambda: cupy.cuda.get_current_stream().capturing
 torch._C._cuda_getCurrentRawStream = lambda index: cupy.cuda.get_current_stream().ptr
 torch._C._cuda_hasPrimaryContext = lambda index: index < 2
+
+# As in a build without CUDA. In one with it, these would start the driver.
+torch.cuda.device_count = lambda: 0
+torch._C._cuda_attach_out_of_memory_observer = lambda observer: None

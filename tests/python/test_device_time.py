@@ -311,6 +311,8 @@ def test_a_kill_keeps_what_was_collected_and_counts_the_rest(on_device, path):
 
 def test_a_forked_child_leaves_the_parents_device_alone(on_device):
     run = on_device("""
+        import warnings
+        warnings.filterwarnings("ignore", ".*multi-threaded")  # as any user of CUDA is
         hold()
         with ss.scope("parent", device=True):
             launch(1)

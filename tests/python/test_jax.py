@@ -1,6 +1,8 @@
 import gzip
 import json
 
+import pytest
+
 import stepscope as ss
 from support import PRELUDE, rows
 
@@ -104,14 +106,21 @@ def test_another_arrays_failure_is_not_the_scopes(programs):
     source = """
         def fail(x):
             raise KeyError
-        failed = jax.jit(lambda x: jax.pure_callback(fail, x, slow(x)))(slow(1.0))
+        try:
+            failed = jax.jit(lambda x: jax.pure_callback(fail, x, slow(x)))(slow(1.0))
+        except RuntimeError:
+            print("at once")
+            sys.exit()
         with ss.scope("unrelated", sync=True) as scope:
             try:
                 scope.sync(failed)
             except RuntimeError:
                 print("raised")
     """
-    assert programs.run(source, prelude=JAX).stdout == "raised\n"
+    output = programs.run(source, prelude=JAX).stdout
+    if output == "at once\n":
+        pytest.skip("this JAX runs callbacks during the call, so no array fails later")
+    assert output == "raised\n"
 
 
 def test_device_memory_is_read_where_the_backend_reports_it(programs, path):

@@ -253,6 +253,7 @@ def test_signal_handlers_exceptions_get_through_and_leave_nothing_open(programs,
         signal.signal(signal.SIGALRM, interrupt)
         work = ss.profile("work")(lambda: None)
         ss.start("run")
+        ss.event("e", shape=[1, 2])  # it imports json, and Python's imports can swallow a signal
         for _ in range(200):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0005)

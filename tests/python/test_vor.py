@@ -220,9 +220,11 @@ def test_threads_tasks_and_scopes_that_cross_marks(record, tmp_path):
         vor.frame_mark()
         with vor.profile_scope("marks inside"):
             leaf()
+            time.sleep(0.02)  # the file has no times of marks, so a reader's are a little early
             vor.frame_mark()
         vor.frame_mark()
         with vor.profile_scope("epoch"):
+            time.sleep(0.02)
             vor.frame_mark()
             leaf()
             vor.frame_mark()

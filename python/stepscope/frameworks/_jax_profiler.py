@@ -16,6 +16,7 @@ from ._adapter import LONGEST_PAUSE, ProfilerBusy
 from ._jax import ADAPTER
 
 _private: Any = _jax_profiler
+_SESSION_FIELDS = ("profile_session", "session")  # in JAX 0.10 and 0.12
 
 
 class _Entrance:
@@ -50,7 +51,9 @@ class JaxProfiler:
         self._timer: threading.Timer | None = None
 
     def warm_up(self) -> None:
-        if _private._profile_state.profile_session is not None or ADAPTER.is_tracing():
+        state = _private._profile_state
+        sessions = (getattr(state, name, None) for name in _SESSION_FIELDS)
+        if any(session is not None for session in sessions) or ADAPTER.is_tracing():
             raise ProfilerBusy("jax.profiler")
 
     def start(self) -> None:
