@@ -4,7 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "export/export.hpp"
+#include "export/relay.hpp"
 #include "python/read/dicts.hpp"
 #include "read/rank_view.hpp"
 #include "read/tables.hpp"
@@ -53,7 +53,8 @@ nb::list stream_to(const read::Run& run, const read::Selection& selection,
   exporting::Warnings warnings;
   {
     const nb::gil_scoped_release release;
-    warnings = Write(run, selection, [&](std::string_view bytes, double progress) {
+    const auto encode = [&](const exporting::Destination& to) { return Write(run, selection, to); };
+    warnings = exporting::relay(encode, [&](std::string_view bytes, double progress) {
       const nb::gil_scoped_acquire acquire;
       take(nb::bytes(bytes.data(), bytes.size()), progress);
     });
