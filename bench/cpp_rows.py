@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness import Places, Result
+from harness import DroppedError, Places, Result
 
 
 def cpp_scope(places: Places) -> Iterator[Result]:
@@ -19,8 +19,15 @@ def sustained(places: Places) -> Iterator[Result]:
     rates = places.native("sustained")
     yield Result("Sustained", "5 s, none dropped", rates["steady"] / 1e6, "M/s", ">=", 5)
     yield Result("After idling", "1 s, none dropped", rates["after_idling"] / 1e6, "M/s", ">=", 5)
-    rate = places.native("flat-out")["rate"]
-    yield Result("Unpaced burst", "50 M scopes, none dropped", rate / 1e6, "M/s")
+
+
+def burst(places: Places) -> Iterator[Result]:
+    try:
+        rate = places.native("flat-out")["rate"]
+    except DroppedError as error:  # on some CPUs, a loop of nothing but scopes outruns the writer
+        yield Result("Unpaced burst", "50 M scopes, no timing", error.count / 1e6, "M dropped")
+    else:
+        yield Result("Unpaced burst", "50 M scopes, none dropped", rate / 1e6, "M/s")
 
 
 def memory(places: Places) -> Iterator[Result]:

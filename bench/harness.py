@@ -56,10 +56,14 @@ class Places:
 class DroppedError(Exception):
     """A timing during which events were dropped is no result."""
 
+    def __init__(self, count: int) -> None:
+        super().__init__(f"{count:,} events were dropped")
+        self.count = count
+
 
 def require_complete(run: Path) -> None:
     if dropped := ss.open(run, "all").info()["dropped"]:
-        raise DroppedError(f"{dropped:,} events were dropped")
+        raise DroppedError(dropped)
 
 
 def side_by_side(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:

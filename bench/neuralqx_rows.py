@@ -61,7 +61,7 @@ def ns_per_section(places: Places, side: str, settings: dict[str, str]) -> float
         if settings:
             (summary,) = Path(folder).rglob("summary_rank000000.json")
             if dropped := json.loads(summary.read_text()).get("dropped"):
-                raise DroppedError(f"{dropped:,} events were dropped")
+                raise DroppedError(dropped)
     return ns / (STEPS * SECTIONS)
 
 

@@ -26,6 +26,7 @@ BENCHMARKS = [
     python_rows.decorator,
     python_rows.whole_step,
     cpp_rows.sustained,
+    cpp_rows.burst,
     python_rows.disk,
     cpp_rows.memory,
     command_rows.report,
