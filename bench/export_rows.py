@@ -49,7 +49,7 @@ def chrome_export(places: Places) -> Iterator[Result]:
         return seconds_to_run(python, *command)()
 
     python = plain_python(places)
-    seconds = side_by_side({"ours": ours, "torch": theirs}, 3)
+    seconds = side_by_side({"ours": ours, "torch": theirs}, 7)
     figures = f"{seconds['ours']:.2f} s; export_chrome_trace {seconds['torch']:.1f} s"
     ratio = seconds["torch"] / seconds["ours"]
     yield Result("Chrome export, 1 M scopes", figures, ratio, "x faster", ">=", 10)
