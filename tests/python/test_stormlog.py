@@ -114,6 +114,24 @@ def test_without_torch_it_writes_nothing_and_keeps_the_programs_peak(programs):
     assert [file.name for file in programs.folder.iterdir()] == ["program1.py"]
 
 
+def test_threads_find_out_together_that_there_is_no_torch(programs):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        class SlowToSayNo:
+            def find_spec(self, name, *_):
+                if name == "torch":
+                    time.sleep(0.05)
+                    raise ModuleNotFoundError(name, name=name)
+        sys.modules.pop("torch", None)
+        sys.meta_path.insert(0, SlowToSayNo())
+        def device(number):
+            time.sleep(number / 100)
+            return stormlog.GPUMemoryProfiler().device
+        assert list(ThreadPoolExecutor(4).map(device, range(4))) == ["cpu"] * 4
+    """
+    assert programs.run(source, prelude=PROGRAM).stderr == ""
+
+
 def test_a_forked_child_measures_itself_and_has_no_monitor(programs):
     source = """
         stormlog.start_monitoring(0.001)

@@ -21,11 +21,14 @@ __all__ = ["GPUMemoryProfiler", "MemorySnapshot", "ProfileResult"]
 
 def _choose(device: object) -> Any:
     try:
-        from . import _cuda
+        # Not by way of _cuda: other threads would be handed that module half made.
+        import torch  # noqa: F401
     except ModuleNotFoundError as error:
         if error.name != "torch" or device is not None:
             raise
         return "cpu"
+    from . import _cuda
+
     return _cuda.choose(device)
 
 
