@@ -153,7 +153,9 @@ def test_our_threads_step_aside_for_a_fork(programs, path):
                     os._exit(0)
                 os.wait()
                 ss.mark_step()
-        assert not caught, caught[0]
+        version = sys.version_info[:3]
+        counts_too_late = (3, 13) <= version < (3, 13, 10) or version == (3, 14, 0)
+        assert counts_too_late or not caught, caught[0]
         assert len(os.listdir("/proc/self/task")) == 3
     """
     programs.run(source)

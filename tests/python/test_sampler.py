@@ -72,6 +72,8 @@ def test_it_is_on_by_default_and_can_be_switched_off(programs, tmp_path):
 
 def test_a_workers_samples_are_not_taken_for_the_steps(sampled, path):
     sampled("""
+        import warnings
+        warnings.filterwarnings("ignore", ".*multi-threaded")  # test_children.py checks that
         ss.start("run")
         with ss.step():
             if os.fork() == 0:
