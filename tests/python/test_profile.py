@@ -243,6 +243,18 @@ def test_callable_objects_keep_their_attributes_and_their_binding(finish):
     assert paths(finish()) == ["cached", "cached", "abs", "bound"]
 
 
+def test_an_exception_between_entering_and_the_block_leaves_nothing_open(finish):
+    # As in `with` on Python 3.14, only the interpreter's stack has the manager.
+    for make in (ss.step, lambda: ss.scope("plain"), lambda: ss.scope("measured", memory=True)):
+        with pytest.raises(ZeroDivisionError):
+            (enter := make().__enter__, enter(), (enter := None), 1 / 0)
+    with ss.scope("after"):
+        pass
+    run = finish()
+    assert rows(run.scopes(), "depth", "step") == [(0, None)] * 3
+    assert run.steps().num_rows == 1
+
+
 def test_signal_handlers_exceptions_get_through_and_leave_nothing_open(programs, path):
     source = """
         import contextvars

@@ -68,6 +68,14 @@ bool create_types() {
 
 }  // namespace
 
+void exit_if_unwinding(PyObject* self, Action exit) {
+  if (PyErr_Occurred() == nullptr) return;
+  std::array<PyObject*, 3> error{};
+  PyErr_Fetch(error.data(), &error[1], &error[2]);
+  Py_XDECREF(exit(self, true));
+  PyErr_Restore(error[0], error[1], error[2]);
+}
+
 bool bind_cheaply(PyTypeObject* type, const char* name, Action action) {
   if (binder_type == nullptr && !create_types()) return false;
   Binder* binder = PyObject_New(Binder, binder_type);

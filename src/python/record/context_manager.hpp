@@ -34,6 +34,10 @@ class Spares {
 // `failed` tells __exit__ of an exception.
 using Action = PyObject* (*)(PyObject* self, bool failed);
 
+// For a manager that is freed while entered. From Python 3.14, a signal handler can raise between
+// __enter__ and the block. __exit__ is then never called, and the exception frees the manager.
+[[gnu::cold]] void exit_if_unwinding(PyObject* self, Action exit);
+
 // Makes instances of `type` bind its method `name` to `action`.
 bool bind_cheaply(PyTypeObject* type, const char* name, Action action);
 

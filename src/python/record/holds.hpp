@@ -29,6 +29,8 @@ class Holds {
     hold.stream = stream;
   }
 
+  [[nodiscard]] bool is_held() const { return held_; }
+
   // If so, pop_token() will do, and spares a copy that a CPU cannot forward from its stores.
   [[nodiscard]] bool is_plain() const {
     return more_ == nullptr && first_.annotation == nullptr && first_.stream == nullptr;

@@ -52,8 +52,11 @@ PyObject* new_scope(PyObject* name, PyObject* cat) {
   return &scope->base;
 }
 
+PyObject* scope_exit(PyObject* self, bool failed);
+
 void scope_dealloc(PyObject* self) {
   Scope& scope = as_scope(self);
+  if (scope.holds.is_held()) exit_if_unwinding(self, scope_exit);
   Py_DECREF(scope.name);
   Py_XDECREF(scope.cat);
   Py_XDECREF(scope.args);

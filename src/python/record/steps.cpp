@@ -139,6 +139,7 @@ PyObject* step_exit(PyObject* self, bool /*failed*/) {
 }
 
 void step_dealloc(PyObject* self) {
+  if (as_step(self).holds.is_held()) exit_if_unwinding(self, step_exit);
   Py_XDECREF(as_step(self).arguments.name);
   as_step(self).holds.destroy();
   free_instance(self);
