@@ -76,9 +76,13 @@ else()
 endif()
 
 if(STEPSCOPE_PYTHON OR STEPSCOPE_DEVELOP)
-  file(GLOB sources CONFIGURE_DEPENDS src/read/*.cpp src/analyze/*.cpp src/export/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS src/read/*.cpp src/analyze/*.cpp src/diagnose/*.cpp src/export/*.cpp)
   add_library(stepscope_reader STATIC ${sources})
   target_link_libraries(stepscope_reader PUBLIC stepscope_storage)
+
+  file(GLOB sources CONFIGURE_DEPENDS src/watch/*.cpp)
+  add_library(stepscope_watch STATIC ${sources})
+  target_link_libraries(stepscope_watch PUBLIC stepscope_storage)
 endif()
 
 include(cmake/package.cmake)

@@ -2,9 +2,9 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 # Two modules, so that a process that only records never loads the reader.
-file(GLOB sources CONFIGURE_DEPENDS src/python/record/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/python/record/*.cpp src/python/auto/*.cpp)
 Python_add_library(_record MODULE WITH_SOABI ${sources})
-target_link_libraries(_record PRIVATE stepscope stepscope_internal)
+target_link_libraries(_record PRIVATE stepscope stepscope_watch)
 target_compile_options(_record PRIVATE $<$<PLATFORM_ID:Linux>:-fno-plt>)
 set_target_properties(_record PROPERTIES
   INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${CMAKE_INSTALL_LIBDIR}")

@@ -82,7 +82,7 @@ def _arrive(lineage: str) -> _Courier:
     _record.adopt(os.fsencode(lineage))
     mirror_environment()
     watch_exit_if_child()
-    _frameworks.after_start()
+    _frameworks.after_start(is_child=True)
     return _Courier()
 
 

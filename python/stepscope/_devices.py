@@ -90,6 +90,7 @@ def framework_in_use() -> str | None:
 def after_start() -> None:
     global _counters_due
     _counters_due = 0.0
+    annotate_for(_profiler)  # the engine then asks for the counters again
     for adapter in _adapters:
         _ask(adapter, "prepare")
 
@@ -144,18 +145,21 @@ def collect_values() -> None:
     _pending.collect()
 
 
-def before_step_end(name: str | None, recorded: bool) -> None:
+def before_step_end(name: str | None, recorded: bool) -> int:
+    """Returns for how many nanoseconds no counters are due."""
     global _counters_due
     if _annotator is not None:
         _annotator.end_step(name or "step")
         _pending.collect()
     if not recorded or (now := time.monotonic()) < _counters_due:
-        return
+        return 0
     _pending.collect()
     _note_async_device()
     for adapter in _adapters:
         _ask(adapter, "read_counters")
-    _counters_due = now + min((time.monotonic() - now) * _PAUSE_PER_COST, _LONGEST_PAUSE)
+    pause = min((time.monotonic() - now) * _PAUSE_PER_COST, _LONGEST_PAUSE)
+    _counters_due = now + pause
+    return int(pause * 1e9)
 
 
 def annotate(name: str) -> object:

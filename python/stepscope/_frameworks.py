@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 
-from . import _import_hook, _operators, _record
+from . import _auto, _exceptions, _import_hook, _operators, _record
 
 _any_seen = False
 
@@ -25,17 +25,19 @@ def _adopt(name: str) -> None:
     else:
         _devices.adopt(name)
         _any_seen = True
-        atexit.register(before_stop)  # to run before the handler that takes the framework down
+        atexit.register(_before_exit)  # to run before the handler that takes the framework down
 
 
-def after_start() -> None:
+def after_start(is_child: bool) -> None:
+    _auto.after_start(is_child)
     if _any_seen and _record.enabled():
         from . import _devices
 
         _devices.after_start()
 
 
-def before_stop() -> None:
+def before_stop(failed: bool = False) -> None:
+    _auto.before_stop(failed)
     _operators.before_stop()
     if _any_seen and _record.enabled():
         from . import _devices
@@ -43,7 +45,13 @@ def before_stop() -> None:
         _devices.before_stop()
 
 
+def _before_exit() -> None:
+    before_stop(failed=_exceptions.uncaught() is not None)
+
+
 def at_exit() -> None:
+    _auto.before_stop(failed=_exceptions.uncaught() is not None)
     _operators.before_stop(exiting=True)
     before_stop()
+    _record.set_auto(False)
     _record.watch_frameworks(False, None)  # their modules are about to be taken apart

@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from . import _args, _children, _frameworks, _operators, _places, _record, _recording
+from . import _args, _auto, _children, _exceptions, _frameworks, _operators, _places, _record
 
 
 def on_import() -> None:
@@ -22,9 +22,11 @@ def on_import() -> None:
         _operators.read_environment()
     if sys.version_info >= (3, 12):  # these warn about a fork beside any other thread
         os.register_at_fork(before=_record.pause_threads, after_in_parent=_record.resume_threads)
+    is_child = _children.LINEAGE in os.environ
     if _record.enabled():
         _join_recording()
     _frameworks.watch()
+    _auto.after_start(is_child)
 
 
 def _join_recording() -> None:
@@ -58,16 +60,7 @@ def _on_exit() -> None:
     if not _record.enabled():
         return
     _places.note_versions()
-    error = _uncaught_exception()
-    if isinstance(error, KeyboardInterrupt):
-        _record.stop(_recording.describe_exception(error))
-    elif error is not None:
-        _record.stop(_recording.describe_exception(error), 1)
-
-
-def _uncaught_exception() -> BaseException | None:
-    # Prompts, notebooks and test runners also set these, for errors that they survive.
-    traceback = getattr(sys, "last_traceback", None)
-    if hasattr(sys, "ps1") or traceback is None or traceback.tb_frame.f_back is not None:
-        return None
-    return getattr(sys, "last_value", None)
+    if (error := _exceptions.uncaught()) is not None:
+        _exceptions.note_traceback(error)
+        exit_code = () if isinstance(error, KeyboardInterrupt) else (1,)
+        _record.stop(_exceptions.describe(error), *exit_code)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import _args, _children, _frameworks, _places, _record, _thinning
+from . import _args, _auto, _children, _exceptions, _frameworks, _places, _record, _thinning
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,11 +39,11 @@ class Recording:
 
     def stop(self) -> None:
         """Stop, unless another recording has taken this one's place."""
-        self._stop("")
+        self._stop(None)
 
-    def _stop(self, exception: str, *exit_code: int) -> None:
+    def _stop(self, error: BaseException | None, *exit_code: int) -> None:
         if _record.recording_number() in (self._number, 0):
-            _stop(exception, *exit_code)
+            _stop(error, *exit_code)
 
     def __enter__(self) -> Recording:
         return self
@@ -56,9 +56,9 @@ class Recording:
     ) -> None:
         if isinstance(error, SystemExit):
             code = error.code or 0
-            self._stop("", code & 0xFF if isinstance(code, int) else 1)
+            self._stop(None, code & 0xFF if isinstance(code, int) else 1)
         else:
-            self._stop("" if error is None or kind is GeneratorExit else describe_exception(error))
+            self._stop(None if kind is GeneratorExit else error)
 
     def __repr__(self) -> str:
         return f"<stepscope.Recording of {self._path!r}>"
@@ -67,6 +67,7 @@ class Recording:
 def start(
     path: str | os.PathLike[str] | None = None,
     *,
+    auto: bool = False,
     tags: Mapping[str, object] | None = None,
     scopes_every: int | None = None,
     scopes_mb: int | None = None,
@@ -74,6 +75,7 @@ def start(
     """Record into the directory `path`, until `stop` or the end of the process.
 
     STEPSCOPE_RECORD wins over `path`. If the process is recording elsewhere, that recording ends.
+    `auto` adds what `stepscope run` does: steps, phases, collections and stacks, with no edit.
     `scopes_every=N` keeps the scopes of one step in N, and `scopes_mb` only the newest that fit.
     Raises OSError if it cannot record there.
     """
@@ -89,14 +91,20 @@ def start(
     # Such a child belongs to its parent's run, and creates nothing before its first event.
     if not (_children.is_being_spawned() and _record.enabled()):
         _frameworks.before_stop()
+        before = _record.recording_number()
         try:
             _thinning.start_with(thinning, encoded_path)
+            if _record.recording_number() != before:
+                _auto.withdraw()
         finally:
             _children.mirror_environment()
+            _record.resume_watchdog()
         for key, value in encoded_tags.items():
             _record.set_tag(key, value)
     _children.watch_exit_if_child()
-    _frameworks.after_start()
+    if auto:
+        _auto.export()
+    _frameworks.after_start(_children.is_being_spawned())
 
     if _current is None or _current._number != _record.recording_number():
         if _current is not None:
@@ -107,21 +115,16 @@ def start(
 
 def stop() -> None:
     """Write out what is left and stop recording. Does nothing while off."""
-    _stop("")
+    _stop(None)
 
 
-def _stop(exception: str, *exit_code: int) -> None:
-    _frameworks.before_stop()
+def _stop(error: BaseException | None, *exit_code: int) -> None:
+    _frameworks.before_stop(failed=error is not None)
     _children.note_daemon_workers()
     _places.note_versions()
-    _record.stop(exception, *exit_code)
+    _exceptions.note_traceback(error)
+    _record.stop("" if error is None else _exceptions.describe(error), *exit_code)
+    _exceptions.note_traceback(None)
+    _auto.withdraw()
     _thinning.withdraw()
     _children.mirror_environment()
-
-
-def describe_exception(error: BaseException) -> str:
-    try:
-        text = str(error)
-    except Exception:
-        text = ""
-    return f"{type(error).__name__}: {text}"[:4096] if text else type(error).__name__

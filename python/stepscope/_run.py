@@ -78,6 +78,12 @@ class Run:
         """Scopes summed by step name, thread and path."""
         return self._table(self._reader.tree, steps, ranks)
 
+    def findings(self, *, ranks: Numbers = None) -> list[dict[str, Any]]:
+        """Why time was lost, the dearest cause first, as `stepscope report --json` has them."""
+        found: list[dict[str, Any]] = _read.diagnose(self._reader, select(None, ranks))["findings"]
+        self._warn(self._reader.warnings(), stacklevel=3)
+        return found
+
     def export(
         self,
         path: str | os.PathLike[str],
@@ -187,12 +193,13 @@ class Run:
         info = self._describe(self._select_some(None, ranks))
         end_ns = max(process["ending"]["last_seen_ns"] for process in info["processes"])
         since_ns = None if last_ns is None else max(end_ns - last_ns, 0)
-        summary = self._reader.summarize(select(ranks=ranks, since_ns=since_ns))
+        selection = select(ranks=ranks, since_ns=since_ns)
+        summary = self._reader.summarize(selection)
         for failure in summary["out_of_memory"]:
             failure["args"] = _from_json(failure["args"])
         return {
             "schema_version": _SCHEMA_VERSION,
-            "findings": [],
+            **_read.diagnose(self._reader, selection),
             **info,
             "since_ns": since_ns,
             **summary,

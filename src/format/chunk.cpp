@@ -116,6 +116,14 @@ std::vector<MemoryUse> Chunk::memory() const {
   return uses;
 }
 
+std::vector<Stack> Chunk::stacks() const {
+  std::vector<Stack> stacks;
+  for_each_row(RecordType::stacks, [&](ByteReader& in) {
+    stacks.push_back(read_stack(in, base, [&] { return read_string(in); }));
+  });
+  return stacks;
+}
+
 std::vector<Span> Chunk::spans(RecordType type) const {
   std::vector<Span> spans;
   for_each_row(type, [&](ByteReader& in) {

@@ -27,6 +27,7 @@ class Chunk {
   [[nodiscard]] std::vector<std::pair<uint64_t, Ticket>> tickets() const;  // with their scopes' ids
   [[nodiscard]] std::vector<DeviceInterval> device_intervals() const;
   [[nodiscard]] std::vector<MemoryUse> memory() const;
+  [[nodiscard]] std::vector<Stack> stacks() const;
 
   // `type` is spans or open_spans.
   [[nodiscard]] std::vector<Span> spans(RecordType type) const;
@@ -125,6 +126,28 @@ Site read_site(ByteReader& in, ReadText read_text) {
   if ((present & 1) != 0) site.flops = in.fixed<double>();
   if ((present & 2) != 0) site.bytes = in.fixed<double>();
   return site;
+}
+
+// Its time is `base` and what is stored.
+template <class ReadText>
+Stack read_stack(ByteReader& in, int64_t base, ReadText read_text) {
+  Stack stack{.kind = static_cast<StackKind>(
+                  std::min(in.uint(), static_cast<uint64_t>(StackKind::unknown))),
+              .track = in.uint(),
+              .thread = read_text(),
+              .time = Chunk::checked_time(wrapping_add(base, in.sint())),
+              .duration = Chunk::checked_time(static_cast<int64_t>(in.uint()))};
+  for (size_t left = in.count(); left > 0; --left) {
+    Frame frame{.file = read_text(), .function = read_text(), .line = in.index(UINT32_MAX)};
+    const uint64_t flags = in.uint();
+    frame.owner = static_cast<Frame::Owner>(std::min<uint64_t>(flags & 3, 2));
+    if ((flags & 4) != 0) {
+      frame.loop_first = in.index(UINT32_MAX);
+      frame.loop_last = in.index(UINT32_MAX);
+    }
+    stack.frames.push_back(frame);
+  }
+  return stack;
 }
 
 }  // namespace stepscope::format

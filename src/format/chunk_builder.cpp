@@ -180,6 +180,12 @@ void ChunkBuilder::add_event(const Event& event) {
   cover(event.time);
 }
 
+void ChunkBuilder::add_stack(const Stack& stack) {
+  ByteWriter& out = new_row(RecordType::stacks);
+  write_stack(out, stack, base_, [&](std::string_view text) { out.uint(string(text)); });
+  cover(stack.time);
+}
+
 void ChunkBuilder::add_ticket(uint64_t scope_id, const Ticket& ticket) {
   ByteWriter& out = new_row(RecordType::tickets);
   put_change(out, rows(RecordType::tickets).last_id, scope_id);
@@ -231,7 +237,7 @@ bool ChunkBuilder::has_any(std::initializer_list<RecordType> types) const {
 
 bool ChunkBuilder::has_rows() const {
   using enum RecordType;
-  return edges_.count() > 0 || has_any({steps, spans, values, events, device_intervals, memory});
+  return edges_.count() > 0 || has_any({steps, spans, values, events, device_intervals, memory, stacks});
 }
 
 // Counters say nothing of the program, as the sampler reads them in any process.

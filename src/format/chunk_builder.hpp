@@ -32,6 +32,7 @@ class ChunkBuilder {
   void add_open_span(const Span& span);
   void add_value(const Value& value);
   void add_event(const Event& event);
+  void add_stack(const Stack& stack);
   void add_ticket(uint64_t scope_id, const Ticket& ticket);
   // `begun` is no later than the start of the ticket's scope.
   void add_device_interval(const DeviceInterval& interval, int64_t begun);
@@ -97,6 +98,25 @@ void write_site(ByteWriter& out, const Site& site, WriteText write_text) {
   out.uint((site.flops != 0 ? 1U : 0U) | (site.bytes != 0 ? 2U : 0U));
   if (site.flops != 0) out.fixed(site.flops);
   if (site.bytes != 0) out.fixed(site.bytes);
+}
+
+template <class WriteText>
+void write_stack(ByteWriter& out, const Stack& stack, int64_t base, WriteText write_text) {
+  out.uint(static_cast<uint64_t>(stack.kind));
+  out.uint(stack.track);
+  write_text(stack.thread);
+  out.sint(stack.time - base);
+  out.uint(static_cast<uint64_t>(stack.duration));
+  out.uint(stack.frames.size());
+  for (const Frame& frame : stack.frames) {
+    write_text(frame.file);
+    write_text(frame.function);
+    out.uint(frame.line);
+    out.uint(static_cast<uint64_t>(frame.owner) | (frame.loop_first != 0 ? 4U : 0U));
+    if (frame.loop_first == 0) continue;
+    out.uint(frame.loop_first);
+    out.uint(frame.loop_last);
+  }
 }
 
 }  // namespace stepscope::format

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace stepscope::format {
 
@@ -29,8 +30,9 @@ enum class RecordType : uint8_t {
   tickets,
   device_intervals,
   memory,
+  stacks = 24,
 };
-inline constexpr size_t kRecordTypes = static_cast<size_t>(RecordType::memory) + 1;
+inline constexpr size_t kRecordTypes = static_cast<size_t>(RecordType::stacks) + 1;
 
 inline constexpr int64_t kUnknown = -1;
 
@@ -160,6 +162,29 @@ struct MemoryUse {
   int64_t delta = 0;
   int64_t peak = 0;
   bool exact = false;  // else the peak is a lower bound
+};
+
+struct Frame {
+  enum class Owner : uint8_t { user, package, platform };
+
+  std::string_view file;
+  std::string_view function;
+  uint32_t line = 0;
+  Owner owner = Owner::user;
+  // The lines of the loop that it is in; 0 if they are not known.
+  uint32_t loop_first = 0;
+  uint32_t loop_last = 0;
+};
+
+enum class StackKind : uint8_t { sample, dump, call, loop, absence, unknown };
+
+struct Stack {
+  StackKind kind = StackKind::sample;
+  uint64_t track = 0;  // an id; 0 for a thread that makes no steps
+  std::string_view thread;
+  int64_t time = 0;
+  int64_t duration = 0;       // the time up to `time` that it stands for
+  std::vector<Frame> frames;  // innermost first
 };
 
 // Names that both the recorder and the reader give a meaning.

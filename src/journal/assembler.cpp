@@ -124,6 +124,8 @@ void Assembler::begin_step(Track& track, OpenStep step, unsigned flags) {
   }
   const bool follows_loss = (flags & StepFlags::kFollowsLoss) != 0;
   const bool chained = (flags & StepFlags::kChained) != 0 && track.last_step_end != kUnknown;
+  const int64_t previous =
+      track.steps.empty() ? track.last_outer_end : track.steps.back().last_inner_end;
   if (chained && !follows_loss) {
     step.start = track.last_step_end;
     step.gap = 0;
@@ -132,9 +134,12 @@ void Assembler::begin_step(Track& track, OpenStep step, unsigned flags) {
   } else if ((flags & StepFlags::kTakesOver) != 0) {
     step.start = std::max(std::min(step.start, track.first_time), recording_start_);
   } else {
-    step.start = track.last_content = advance(track, std::max(step.start, track.last_time + 1));
-    const int64_t previous =
-        track.steps.empty() ? track.last_outer_end : track.steps.back().last_inner_end;
+    if ((flags & StepFlags::kDatedBack) != 0) {
+      const int64_t outer = track.steps.empty() ? recording_start_ : track.steps.back().start + 1;
+      step.start = std::max({step.start, previous, outer});
+    } else {
+      step.start = track.last_content = advance(track, std::max(step.start, track.last_time + 1));
+    }
     if (previous != kUnknown && !follows_loss) step.gap = step.start - previous;
   }
   step.marked = (flags & StepFlags::kMarked) != 0;
@@ -175,7 +180,9 @@ bool Assembler::end_step(Track& track, uint32_t key, int64_t time, int64_t numbe
           {.track = row(track), .series = chunk_.series(series), .time = time - 1, .value = value});
     }
     track.last_step_end = time;
-    (step == track.steps.begin() ? track.last_outer_end : std::prev(step)->last_inner_end) = time;
+    // One that is dated back may end before those that seemed to be inside it.
+    (step == track.steps.begin() ? track.last_outer_end : std::prev(step)->last_inner_end) =
+        std::max(time, step->last_inner_end);
   }
   track.steps.erase(step);
   --open_;

@@ -239,9 +239,10 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
       const uint32_t key = key_of(in.uint());
       const auto flags = static_cast<unsigned>(in.uint());
       const int64_t number = in.sint();
-      assembler_.begin_step(
-          *track, {.key = key, .name = std::string(in.bytes()), .number = number, .start = time},
-          flags);
+      const std::string name(in.bytes());
+      if ((flags & StepFlags::kDatedBack) != 0) time = in.sint();
+      assembler_.begin_step(*track, {.key = key, .name = name, .number = number, .start = time},
+                            flags);
       return;
     }
     case Entry::step_number: {
@@ -272,6 +273,10 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
       assembler_.add_event(*track, name, in.bytes(), time);
       return;
     }
+    case Entry::stack:
+      assembler_.chunk().add_stack(read_stack(in));
+      track->last_time = std::max(track->last_time, time);
+      return;
     case Entry::track:
       lane.track = in.uint();
       lane.inherits = in.uint();
@@ -323,12 +328,14 @@ bool Drain::apply_end(std::string_view entry, int64_t time, const LaneState* sou
   if (source != nullptr) time = std::max(time, track->last_time + (type == Entry::step_end));
 
   if (type == Entry::scope_end) return assembler_.end_scope(*track, key_of(token), time);
-  const bool given_up = in.uint() != 0;
-  if (type == Entry::span_end) return assembler_.end_span(*track, key_of(token), time, given_up);
+  if (type == Entry::span_end)
+    return assembler_.end_span(*track, key_of(token), time, in.uint() != 0);
+  const auto how = static_cast<StepEnd>(in.uint());
   const int64_t number = in.sint();
+  if (how == StepEnd::dated_back) time = std::min(time, in.sint());
   counters_.clear();
   for (size_t left = in.count(); left > 0; --left) counters_.push_back(read_value(in));
-  return assembler_.end_step(*track, key_of(token), time, number, given_up, counters_);
+  return assembler_.end_step(*track, key_of(token), time, number, how == StepEnd::withdrawn, counters_);
 }
 
 // A begin was written before its end, so one more sweep finds it. What is unmatched even then

@@ -34,9 +34,9 @@ enum class Entry : uint8_t {
   scope_end,        // token
   span_begin,       // as scope_begin
   span_end,         // token, abandoned
-  step_begin,       // token, StepFlags, number, name
+  step_begin,       // token, StepFlags, number, name, start if kDatedBack
   step_number,      // token, number
-  step_end,         // token, withdrawn, number, count, that many (series, f64)
+  step_end,         // token, StepEnd, number, time if dated back, count, that many (series, f64)
   value,            // series, f64
   event,            // name, args
   track,            // id, id of the track whose steps it inherits
@@ -47,7 +47,10 @@ enum class Entry : uint8_t {
   memory,           // begun, MemoryUse
   late_value,       // token, series
   late_value_end,   // token, present, f64
+  stack,            // Stack
 };
+
+enum class StepEnd : uint8_t { now, withdrawn, dated_back };
 
 struct StepFlags {
   static constexpr unsigned kMarked = 1;       // a mark will end it
@@ -57,6 +60,7 @@ struct StepFlags {
   // Else it starts where its name's last step ended, which is its time, or where its track began.
   static constexpr unsigned kTakesOver = 16;
   static constexpr unsigned kThinned = 32;  // its scopes are left out
+  static constexpr unsigned kDatedBack = 64;
 };
 
 inline void write_site(format::ByteWriter& out, const format::Site& site) {
@@ -112,6 +116,14 @@ inline void write_memory(format::ByteWriter& out, const format::MemoryUse& use) 
 
 inline format::MemoryUse read_memory(format::ByteReader& in) {
   return {in.uint(), in.bytes(), in.sint(), in.sint(), in.uint() != 0};
+}
+
+inline void write_stack(format::ByteWriter& out, const format::Stack& stack) {
+  format::write_stack(out, stack, 0, [&](std::string_view text) { out.bytes(text); });
+}
+
+inline format::Stack read_stack(format::ByteReader& in) {
+  return format::read_stack(in, 0, [&] { return in.bytes(); });
 }
 
 }  // namespace stepscope::journal

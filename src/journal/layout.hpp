@@ -12,7 +12,9 @@
 namespace stepscope::journal {
 
 // Change the last byte with any change to this folder's layouts.
-inline constexpr uint64_t kMagic = 0x5354'4550'4a4e'4c02;
+inline constexpr uint64_t kMagic = 0x5354'4550'4a4e'4c03;
+// Its entries are some of today's, so it can still be recovered.
+inline constexpr uint64_t kEarlierMagic = kMagic - 1;
 inline constexpr std::string_view kPrefix = "stepscope-";
 inline constexpr std::string_view kSuffix = ".journal";
 

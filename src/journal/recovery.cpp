@@ -34,7 +34,8 @@ class FoundJournal {
     if (!info || !S_ISREG(info->st_mode)) return;
     mine_ = info->st_uid == geteuid();
     age_ = os::wall_ns() / 1'000'000'000 - info->st_mtime;
-    if (pread(file_.get(), &magic_, sizeof magic_, 0) != sizeof magic_ || magic_ != kMagic) return;
+    if (pread(file_.get(), &magic_, sizeof magic_, 0) != sizeof magic_) return;
+    if (magic_ != kMagic && magic_ != kEarlierMagic) return;
     if (const auto size = static_cast<size_t>(info->st_size); size >= kPagesOffset) {
       memory_ = os::Mapping(size, PROT_READ, MAP_SHARED, file_.get());
     }

@@ -21,6 +21,9 @@ int64_t process_age_ns();
 // False rather than wait for entropy.
 bool fill_randomly(void* bytes, size_t size);
 
+// Copies from an address of this process that may be unmapped. False if it is, or is refused.
+bool copy_safely(void* to, uintptr_t from, size_t size);
+
 int64_t monotonic_ns();
 int64_t wall_ns();
 int64_t thread_cpu_ns();

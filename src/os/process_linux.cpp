@@ -1,8 +1,12 @@
+#include <fcntl.h>
 #include <sys/random.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <ctime>
+#include <utility>
 
 #include "os/descriptor.hpp"
 #include "os/process.hpp"
@@ -45,6 +49,16 @@ std::string command_line() { return read_text("/proc/self/cmdline"); }
 
 bool fill_randomly(void* bytes, size_t size) {
   return getrandom(bytes, size, GRND_NONBLOCK) == static_cast<ssize_t>(size);
+}
+
+bool copy_safely(void* to, uintptr_t from, size_t size) {
+  const iovec local{to, size};
+  const iovec remote{reinterpret_cast<void*>(from), size};  // NOLINT(performance-no-int-to-ptr)
+  const ssize_t copied = process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
+  if (copied >= 0 || (errno != EPERM && errno != ENOSYS)) return std::cmp_equal(copied, size);
+  Descriptor memory;  // older container runtimes refuse that call
+  return memory.open("/proc/self/mem", O_RDONLY) &&
+         std::cmp_equal(pread(memory.get(), to, size, static_cast<off_t>(from)), size);
 }
 
 }  // namespace stepscope::os

@@ -1,5 +1,6 @@
 #include <crt_externs.h>
 #include <libproc.h>
+#include <mach/mach.h>
 #include <sys/sysctl.h>
 #include <unistd.h>
 
@@ -54,6 +55,13 @@ int64_t process_age_ns() {
 bool fill_randomly(void* bytes, size_t size) {
   arc4random_buf(bytes, size);
   return true;
+}
+
+bool copy_safely(void* to, uintptr_t from, size_t size) {
+  vm_size_t copied = 0;
+  return vm_read_overwrite(mach_task_self(), from, size, reinterpret_cast<vm_address_t>(to),
+                           &copied) == KERN_SUCCESS &&
+         copied == size;
 }
 
 }  // namespace stepscope::os

@@ -15,7 +15,8 @@ namespace stepscope::probe {
 struct HostCounters {
   std::optional<int64_t> rss_bytes;
   std::optional<int64_t> cpu_ns;
-  std::optional<int64_t> run_queue_ns;  // of `thread`; the others are the process's
+  std::optional<int64_t> run_queue_ns;  // these two are of `thread`, the others the process's
+  std::optional<int64_t> thread_cpu_ns;
   std::optional<int64_t> minor_faults;
   std::optional<int64_t> major_faults;
   std::optional<int64_t> read_bytes;
@@ -32,6 +33,13 @@ int64_t cpu_ns_of(const rusage& usage);
 
 // `last_thread` is that of the previous reading through these files.
 void add_thread(HostCounters& counters, KernelFiles& files, int64_t last_thread);
+
+// The time of a fixed computation on this core. It follows the clock rate, and doubles while the
+// core's other hardware thread is busy, which no counter of the kernel shows.
+int64_t time_reference_work();
+
+// How long the process's threads have waited for a CPU, of those that are alive.
+std::optional<int64_t> run_queue_of_threads(KernelFiles& files);
 
 struct MemoryLevel {
   int64_t current = 0;

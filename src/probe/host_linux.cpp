@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <utility>
 
+#include "os/process.hpp"
 #include "os/thread.hpp"
 #include "probe/host.hpp"
 
@@ -39,6 +41,18 @@ void add_thread(HostCounters& counters, KernelFiles& files, int64_t last_thread)
   counters.thread = os::thread_id();
   if (counters.thread != last_thread) files.close(kPath);
   counters.run_queue_ns = number_after(files.read(kPath), " ");
+  counters.thread_cpu_ns = os::thread_cpu_ns();
+}
+
+std::optional<int64_t> run_queue_of_threads(KernelFiles& files) {
+  std::optional<int64_t> total;
+  std::error_code error;
+  for (std::filesystem::directory_iterator task("/proc/self/task", error), end;
+       !error && task != end; task.increment(error)) {
+    const auto waited = number_after(files.read_once((task->path() / "schedstat").native()), " ");
+    if (waited) total = total.value_or(0) + *waited;
+  }
+  return total;
 }
 
 std::optional<MemoryLevel> ResidentMemory::read() {

@@ -2,6 +2,7 @@
 #include <mach/mach.h>
 #include <unistd.h>
 
+#include "os/process.hpp"
 #include "os/thread.hpp"
 #include "probe/host.hpp"
 
@@ -20,7 +21,10 @@ HostCounters read_process(KernelFiles& /*files*/) {
 
 void add_thread(HostCounters& counters, KernelFiles& /*files*/, int64_t /*last_thread*/) {
   counters.thread = os::thread_id();
+  counters.thread_cpu_ns = os::thread_cpu_ns();
 }
+
+std::optional<int64_t> run_queue_of_threads(KernelFiles& /*files*/) { return std::nullopt; }
 
 std::optional<MemoryLevel> ResidentMemory::read() {
   mach_task_basic_info info{};

@@ -69,6 +69,12 @@ Source process_source(KernelFiles& files) {
           }};
 }
 
+Source threads_source(KernelFiles& files) {
+  return {"threads", [&files, waited = Total()](Sample& sample) mutable {
+            sample.change("process_run_queue_ns", "ns", waited.change(run_queue_of_threads(files)));
+          }};
+}
+
 Sources machine_sources(KernelFiles& files) {
   return {source("machine_cpu", files, machine::cpu_times, CpuShares()),
           source("machine_memory", files, machine::memory, memory_levels),

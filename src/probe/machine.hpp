@@ -7,6 +7,7 @@
 namespace stepscope::probe {
 
 Source process_source(KernelFiles& files);
+Source threads_source(KernelFiles& files);
 Sources machine_sources(KernelFiles& files);
 
 // What each platform provides for those.

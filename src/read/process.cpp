@@ -4,7 +4,9 @@
 #include <charconv>
 
 #include "format/edge_reader.hpp"
+#include "os/descriptor.hpp"
 #include "os/process.hpp"
+#include "read/json.hpp"
 #include "read/trace_capture.hpp"
 
 namespace stepscope::read {
@@ -83,6 +85,13 @@ State state_without_ending(const Process& process) {
   return heard ? State::running : State::unknown;
 }
 
+std::optional<int64_t> to_number(std::string_view digits) {
+  int64_t value = 0;
+  const bool valid =
+      std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc();
+  return valid ? std::optional(value) : std::nullopt;
+}
+
 }  // namespace
 
 std::string_view name_of(State state) {
@@ -90,7 +99,10 @@ std::string_view name_of(State state) {
   return kNames.at(static_cast<size_t>(state));
 }
 
-Process::Process(const std::filesystem::path& path) : capture(path) { read_capture(); }
+Process::Process(const std::filesystem::path& path) : capture(path) {
+  read_capture();
+  if (ending.state == State::killed || ending.state == State::unknown) read_ending_note();
+}
 
 Process::Process(const std::filesystem::path& path,
                  const std::shared_ptr<const OperatorTrace>& trace)
@@ -138,17 +150,22 @@ void Process::read_capture() {
   ending.message = recorded->message;
 }
 
+void Process::read_ending_note() {
+  std::filesystem::path note = capture.path();
+  for (const Arg& fact : parse_args(os::read_text(note.replace_extension(".ending").c_str()))) {
+    if (fact.name == "signal") ending.signal = to_number(fact.value);
+    if (fact.name == "exit_code") ending.exit_code = to_number(fact.value);
+    if (fact.name == "out_of_memory") ending.out_of_memory = fact.value == "true";
+  }
+  if (ending.signal) ending.state = State::killed;
+  if (ending.exit_code) ending.state = State::finished;
+}
+
 std::string_view Process::text(std::string_view key) const {
   const auto found = capture.properties().find(key);
   return found == capture.properties().end() ? std::string_view() : found->second;
 }
 
-std::optional<int64_t> Process::number(std::string_view key) const {
-  const std::string_view digits = text(key);
-  int64_t value = 0;
-  const bool valid =
-      std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc();
-  return valid ? std::optional(value) : std::nullopt;
-}
+std::optional<int64_t> Process::number(std::string_view key) const { return to_number(text(key)); }
 
 }  // namespace stepscope::read

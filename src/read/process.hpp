@@ -34,6 +34,7 @@ struct Ending {
   std::vector<Activity> open;  // the loop's own thread first
   std::vector<std::string> open_spans;
   bool tail_may_be_missing = false;
+  bool out_of_memory = false;  // the kernel killed it for that
 };
 
 // A capture, and what it says of its process.
@@ -65,6 +66,7 @@ struct Process {
 
  private:
   void read_capture();
+  void read_ending_note();
 };
 
 }  // namespace stepscope::read

@@ -38,9 +38,9 @@ void end_span(stepscope_token span, bool abandoned) noexcept {
       abandoned);
 }
 
-void end_step(stepscope_token step, bool withdrawn) noexcept {
+void end_step(stepscope_token step, bool withdrawn, Steps::Time dated_back = {}) noexcept {
   end_with(step, [&](Producer& producer, uint64_t token, uint64_t /*ticks*/) {
-    Recorder::get().steps.end(producer, token, withdrawn);
+    Recorder::get().steps.end(producer, token, withdrawn, dated_back);
   });
 }
 
@@ -55,6 +55,20 @@ Steps::Number open_step_number(stepscope_text name) {
   return producer != nullptr ? Recorder::get().steps.open_number(*producer, step_name(name))
                              : std::nullopt;
 }
+
+template <class Begin>
+stepscope_token begin_step(stepscope_text name, int64_t number, Begin begin) noexcept {
+  const stepscope_token token = begin_with([&](Producer& producer) {
+    return begin(producer, producer.fit(step_name(name)), step_number(number));
+  });
+  if (!annotating()) return token;
+  return guarded([&] {
+    return Recorder::get().measurements.annotate_step(
+        token, step_name(name), token != 0 ? open_step_number(name) : step_number(number));
+  });
+}
+
+Steps::Time unless_now(int64_t time) { return time != 0 ? time : Steps::Time(); }
 
 }  // namespace
 
@@ -98,14 +112,32 @@ void stepscope_span_end(stepscope_token span) noexcept { end_span(span, false); 
 void stepscope_span_abandon(stepscope_token span) noexcept { end_span(span, true); }
 
 stepscope_token stepscope_step_begin(stepscope_text name, int64_t number) noexcept {
-  const stepscope_token token = begin_with([&](Producer& producer) {
-    return Recorder::get().steps.begin(producer, producer.fit(step_name(name)),
-                                       step_number(number));
+  return begin_step(name, number, [](Producer& producer, auto fitted, auto known) {
+    return Recorder::get().steps.begin(producer, fitted, known);
   });
-  if (!annotating()) return token;
-  return guarded([&] {
-    return Recorder::get().measurements.annotate_step(
-        token, step_name(name), token != 0 ? open_step_number(name) : step_number(number));
+}
+
+stepscope_token stepscope_host_inferred_step_begin(stepscope_text name, int64_t number,
+                                                   int64_t time) noexcept {
+  return begin_step(name, number, [&](Producer& producer, auto fitted, auto known) {
+    return Recorder::get().steps.begin_inferred(producer, fitted, known, unless_now(time));
+  });
+}
+
+void stepscope_host_step_end_at(stepscope_token step, int64_t time) noexcept {
+  end_step(step, false, unless_now(time));
+}
+
+int stepscope_host_program_marks() noexcept { return Recorder::get().steps.program_marks() ? 1 : 0; }
+
+uint64_t stepscope_host_track() noexcept {
+  return this_thread.producer != nullptr ? this_thread.producer->track() : 0;
+}
+
+void stepscope_host_stack(stepscope_text stack) noexcept {
+  guarded([&] {
+    format::ByteReader in(view(stack));
+    if (Producer* producer = Producer::ready(true)) producer->add_stack(journal::read_stack(in));
   });
 }
 

@@ -34,6 +34,18 @@ STEPSCOPE_API const uint32_t* stepscope_host_requests() noexcept;
 // The number of this task's innermost open step of that name, or STEPSCOPE_NEXT.
 STEPSCOPE_API int64_t stepscope_host_open_step(stepscope_text name) noexcept;
 
+// Steps that the binding infers. Times are on the monotonic clock, and 0 is now.
+STEPSCOPE_API stepscope_token stepscope_host_inferred_step_begin(stepscope_text name, int64_t number,
+                                                                 int64_t time) noexcept;
+STEPSCOPE_API void stepscope_host_step_end_at(stepscope_token step, int64_t time) noexcept;
+// Whether the program has made a step of its own in this recording, after which none is inferred.
+STEPSCOPE_API int stepscope_host_program_marks() noexcept;
+
+// This thread's, or its running task's; 0 while it has recorded nothing.
+STEPSCOPE_API uint64_t stepscope_host_track() noexcept;
+// As journal::write_stack() spells it, with its time on the monotonic clock. It opens no capture.
+STEPSCOPE_API void stepscope_host_stack(stepscope_text stack) noexcept;
+
 // Beside the STEPSCOPE_MEASURE flags.
 enum {
   STEPSCOPE_HOST_SPAN = 0x100,

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "os/process.hpp"
+#include "os/thread.hpp"
 #include "record/settings.hpp"
 
 namespace stepscope::record {
@@ -114,6 +115,8 @@ format::Properties describe_process() {
       {"pid_namespace", os::pid_namespace()},
       {"process_started", os::process_started(getpid())},
       {"born_ns", std::to_string(os::wall_ns() - os::process_age_ns())},
+      {"cpus", std::to_string(sysconf(_SC_NPROCESSORS_ONLN))},
+      {"usable_cpus", std::to_string(os::usable_cores())},
       {"version.stepscope", STEPSCOPE_VERSION},
       {"attempt", environment("STEPSCOPE_ATTEMPT")},
       {"job", job_identity()},

@@ -198,12 +198,14 @@ void Producer::end_span(uint64_t token, bool abandoned, uint64_t ticks) {
 }
 
 uint64_t Producer::begin_step(std::string_view name, int64_t number, unsigned flags,
-                              uint64_t ticks) {
+                              uint64_t ticks, std::optional<int64_t> dated_back) {
   const uint64_t token = make_token(track_.id, ++steps_ & kKeyMask);
+  if (dated_back) flags |= journal::StepFlags::kDatedBack;
   start_entry(Entry::step_begin).uint(token);
   entry_.uint(flags | (lost_step_ ? journal::StepFlags::kFollowsLoss : 0));
   entry_.sint(number);
   entry_.bytes(name);
+  if (dated_back) entry_.sint(*dated_back + shared().clock.offset());
   lost_step_ =
       !submit({.role = Role::begin, .family = Family::step, .token = token, .ticks = ticks});
   return lost_step_ ? 0 : token;
@@ -216,10 +218,13 @@ void Producer::renumber_step(uint64_t token, int64_t number) {
 }
 
 void Producer::end_step(uint64_t token, int64_t number, bool withdrawn, uint64_t ticks,
-                        std::span<const journal::NamedValue> counters) {
+                        std::span<const journal::NamedValue> counters, std::optional<int64_t> dated_back) {
+  using journal::StepEnd;
+  const auto how = withdrawn ? StepEnd::withdrawn : dated_back ? StepEnd::dated_back : StepEnd::now;
   start_entry(Entry::step_end).uint(token);
-  entry_.uint(withdrawn ? 1 : 0);
+  entry_.uint(static_cast<uint64_t>(how));
   entry_.sint(number);
+  if (how == StepEnd::dated_back) entry_.sint(*dated_back + shared().clock.offset());
   entry_.uint(counters.size());
   for (const auto& [series, value] : counters) journal::write_value(entry_, series, value);
   lost_step_ = !submit({.role = Role::end, .family = Family::step, .token = token, .ticks = ticks});
@@ -269,6 +274,16 @@ void Producer::add_memory(const format::MemoryUse& use, int64_t begun, uint64_t 
 void Producer::add_event(std::string_view name, std::string_view args) {
   start_entry(Entry::event).bytes(fit(name));
   entry_.bytes(fit_args(args));
+  submit({.role = Role::droppable});
+}
+
+void Producer::add_stack(format::Stack stack) {
+  stack.time += shared().clock.offset();
+  stack.thread = fit(stack.thread);
+  for (;; stack.frames.pop_back()) {
+    journal::write_stack(start_entry(Entry::stack), stack);
+    if (entry_.size() <= kMaxArgsSize) break;
+  }
   submit({.role = Role::droppable});
 }
 

@@ -9,7 +9,7 @@
 namespace stepscope::record {
 namespace {
 
-// With nine sources and a tick a second, they stay within 0.1% of a core on any machine.
+// With ten sources and a tick a second, they stay within 0.1% of a core on any machine.
 constexpr int64_t kCreditPerTick = 100'000;
 constexpr int64_t kMostCredit = 1'500'000;
 
@@ -24,6 +24,7 @@ Sampling::Sampling(std::shared_ptr<Rings> rings, bool worker)
       may_block_from_(os::monotonic_ns() + kBetweenBlockingReads / 2) {
   host_sources_.push_back({probe::process_source(files_), kMostCredit});
   if (worker) return;
+  host_sources_.push_back({probe::threads_source(files_), kMostCredit});
   for (probe::Source& source : probe::machine_sources(files_)) {
     host_sources_.push_back({std::move(source), kMostCredit});
   }

@@ -21,7 +21,7 @@ struct Total {
   std::string_view unit;
 };
 
-constexpr std::array<Total, 8> kTotals{{
+constexpr std::array<Total, 9> kTotals{{
     {&HostCounters::cpu_ns, "cpu_ns", "ns"},
     {&HostCounters::run_queue_ns, "run_queue_ns", "ns"},
     {&HostCounters::minor_faults, "minor_faults", ""},
@@ -30,6 +30,7 @@ constexpr std::array<Total, 8> kTotals{{
     {&HostCounters::write_bytes, "write_bytes", "B"},
     {&HostCounters::disk_read_bytes, "disk_read_bytes", "B"},
     {&HostCounters::disk_write_bytes, "disk_write_bytes", "B"},
+    {&HostCounters::thread_cpu_ns, "thread_cpu_ns", "ns"},
 }};
 
 }  // namespace
@@ -57,7 +58,7 @@ std::span<const journal::NamedValue> StepCounters::after_step(int64_t now, bool 
     values_.push_back({{.name = name, .unit = unit, .kind = kind}, static_cast<double>(n)});
   };
   if (current.rss_bytes) add("rss_bytes", "B", SeriesKind::level, *current.rss_bytes);
-  if (current.thread != previous_.thread) previous_.run_queue_ns.reset();
+  if (current.thread != previous_.thread) previous_.run_queue_ns = previous_.thread_cpu_ns = {};
   for (const auto& [field, name, unit] : kTotals) {
     const auto& before = previous_.*field;
     const auto& after = current.*field;
@@ -65,6 +66,7 @@ std::span<const journal::NamedValue> StepCounters::after_step(int64_t now, bool 
     if (before && after)
       add(name, unit, SeriesKind::change, std::max<int64_t>(*after - *before, 0));
   }
+  add("reference_work_ns", "ns", SeriesKind::level, probe::time_reference_work());
   add("counter_window_ns", "ns", SeriesKind::change, now - previous_time_);
   add("counter_steps", "", SeriesKind::change, std::exchange(steps_, 0));
   previous_ = current;

@@ -56,7 +56,7 @@ uint64_t Steps::open(Producer& producer, std::string_view name, Number number, u
   const bool in_turn = state.begun++ % scopes_every_ == 0;
   step.thinned = dated_back ? leaving_out_scopes() : !in_turn;
   if (step.thinned) flags |= StepFlags::kThinned;
-  step.token = producer.begin_step(name, step.number, flags, time.ticks);
+  step.token = producer.begin_step(name, step.number, flags, time.ticks, time.earlier());
   if (step.token == 0) return 0;
   open_.push_back(std::move(step));
   decide_on_scopes();
@@ -86,7 +86,7 @@ void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant tim
   std::span<const journal::NamedValue> counters;
   if (!withdrawn) {
     const int64_t duration = time.monotonic - step->start;
-    if (counters_) {
+    if (counters_ && !time.dated_back) {
       counters = counters_->after_step(time.monotonic, state.recent.is_unusually_slow(duration),
                                        producer.shared().bytes_written);
       last_rss_ = counters_->rss_bytes();
@@ -97,13 +97,32 @@ void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant tim
   } else {
     give_back_number(*step);
   }
-  producer.end_step(step->token, step->number, withdrawn, time.ticks, counters);
+  producer.end_step(step->token, step->number, withdrawn, time.ticks, counters, time.earlier());
   open_.erase(step);
   decide_on_scopes();
 }
 
+void Steps::take_over(Producer& producer) {
+  if (program_marks()) return;
+  program_marks_ = true;
+  while (!open_.empty() && open_.back().inferred) {
+    close(producer, std::prev(open_.end()), true, now(producer));
+  }
+}
+
+uint64_t Steps::begin_inferred(Producer& producer, std::string_view name, Number number,
+                               Time dated_back) {
+  const std::scoped_lock lock(mutex);
+  if (program_marks()) return 0;
+  if (!counters_) counters_.emplace(producer.shared().bytes_written);
+  const uint64_t token = open(producer, name, number, 0, now(producer, dated_back));
+  if (token != 0) open_.back().inferred = true;
+  return token;
+}
+
 uint64_t Steps::begin(Producer& producer, std::string_view name, Number number) {
   const std::scoped_lock lock(mutex);
+  take_over(producer);
   if (!counters_) counters_.emplace(producer.shared().bytes_written);
   // Steps of one name never nest, or their time would count twice.
   if (const auto earlier = innermost(producer.track(), name); earlier != open_.end()) {
@@ -112,8 +131,8 @@ uint64_t Steps::begin(Producer& producer, std::string_view name, Number number) 
   return open(producer, name, number, 0, now(producer));
 }
 
-void Steps::end(Producer& producer, uint64_t token, bool withdrawn) {
-  const Instant time = now(producer);
+void Steps::end(Producer& producer, uint64_t token, bool withdrawn, Time dated_back) {
+  const Instant time = now(producer, dated_back);
   const std::scoped_lock lock(mutex);
   const auto step = std::ranges::find(open_, token, &Open::token);
   if (step != open_.end()) close(producer, step, withdrawn, time);
@@ -122,6 +141,7 @@ void Steps::end(Producer& producer, uint64_t token, bool withdrawn) {
 void Steps::mark(Producer& producer, std::string_view name, Number number) {
   const Instant time = now(producer);
   const std::scoped_lock lock(mutex);
+  take_over(producer);
   auto step = innermost(producer.track(), name);
   if (step == open_.end()) {
     const Name& state = state_of(name);
@@ -209,6 +229,7 @@ void Steps::forget_open_steps() {
   open_.clear();
   decide_on_scopes();
   counters_.reset();
+  program_marks_ = false;
 }
 
 void Steps::forget_numbers() {

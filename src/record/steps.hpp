@@ -16,11 +16,17 @@ namespace stepscope::record {
 class Steps {
  public:
   using Number = std::optional<int64_t>;
+  using Time = std::optional<int64_t>;  // on the monotonic clock
   using Summary = std::vector<std::pair<std::string, double>>;
 
   uint64_t begin(Producer& producer, std::string_view name, Number number);
-  void end(Producer& producer, uint64_t token, bool withdrawn);
+  void end(Producer& producer, uint64_t token, bool withdrawn, Time dated_back = {});
   void mark(Producer& producer, std::string_view name, Number number);
+
+  // For a step that stepscope has inferred. The program's first own step withdraws those that are
+  // open, and no other begins in that recording.
+  uint64_t begin_inferred(Producer& producer, std::string_view name, Number number, Time dated_back);
+  [[nodiscard]] bool program_marks() const { return program_marks_.load(std::memory_order_relaxed); }
 
   void keep_scopes_every(int64_t steps);
 
@@ -43,6 +49,9 @@ class Steps {
   struct Instant {
     uint64_t ticks = 0;
     int64_t monotonic = 0;
+    bool dated_back = false;  // to `monotonic`
+
+    [[nodiscard]] Time earlier() const { return dated_back ? Time(monotonic) : Time(); }
   };
 
   struct Name {
@@ -61,10 +70,13 @@ class Steps {
     int64_t start = 0;
     bool marked = false;
     bool thinned = false;
+    bool inferred = false;
   };
   using OpenStep = std::vector<Open>::iterator;
 
-  static Instant now(const Producer& producer) { return {producer.ticks(), os::monotonic_ns()}; }
+  static Instant now(const Producer& producer, Time dated_back = {}) {
+    return {producer.ticks(), dated_back ? *dated_back : os::monotonic_ns(), dated_back.has_value()};
+  }
 
   Name& state_of(std::string_view name);
   static void give_back_number(const Open& step);
@@ -74,8 +86,10 @@ class Steps {
                 Instant time);
   void close(Producer& producer, OpenStep step, bool withdrawn, Instant time);
   void decide_on_scopes() const;
+  void take_over(Producer& producer);
 
   int64_t scopes_every_ = 1;
+  std::atomic<bool> program_marks_ = false;
   std::map<std::string, Name, std::less<>> names_;
   Name other_names_;
   std::map<std::string, int64_t, std::less<>> requested_numbers_;

@@ -17,7 +17,7 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(cpp_tests support.cpp ${sources})
 target_compile_options(cpp_tests PRIVATE -O1)
 target_link_libraries(cpp_tests PRIVATE
-  c_caller stepscope::stepscope stepscope_reader stepscope_probe GTest::gmock_main)
+  c_caller stepscope::stepscope stepscope_reader stepscope_probe stepscope_watch GTest::gmock_main)
 target_compile_definitions(cpp_tests PRIVATE
   CUDA_DOUBLE="$<TARGET_FILE:double_cuda>" IOKIT_DOUBLE="$<TARGET_FILE:double_iokit>")
 add_dependencies(cpp_tests double_cuda double_iokit)

@@ -9,7 +9,7 @@ import sys
 
 from .. import __version__
 from .._text import printable
-from . import _cmake_dir, _doctor, _export, _query, _report, _trace
+from . import _cmake_dir, _doctor, _export, _query, _report, _run, _trace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 _COMMANDS = {
+    "run": _run,
     "report": _report,
     "export": _export,
     "query": _query,
@@ -50,10 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, command in _COMMANDS.items():
         summary = command.__doc__
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
-    options = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    words, program = _run.split(words) if words[:1] == ["run"] else (words, [])
+    options = parser.parse_args(words, argparse.Namespace(program=program))
 
     # Python's own handler would wait for the engine to finish.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         status: int = _COMMANDS[options.command].run(options)
         sys.stdout.flush()

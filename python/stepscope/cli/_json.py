@@ -8,3 +8,9 @@ def strict(value: object) -> object:
     if isinstance(value, (list, tuple)):
         return [strict(item) for item in value]
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(strict(value), indent=1))

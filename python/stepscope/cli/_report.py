@@ -5,10 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ._json import strict
+from ._json import print_json
 from ._options import add_run_arguments, duration, print_warnings
 from ._report_operators import SORT_KEYS, sort_operators
 from ._terminal import Terminal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TextIO
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,19 +33,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from .._run import Run
-    from ._report_text import render
 
     report = Run(options.run, options.attempt)._report(options.ranks, options.last)
-    sort_operators(report["operators"], options.sort_operators)
-    print_warnings(report["warnings"])
     if options.json:
-        import json
-
-        print(json.dumps(strict(report), indent=1))
+        sort_operators(report["operators"], options.sort_operators)
+        print_warnings(report["warnings"])
+        print_json(report)
     else:
-        terminal = Terminal(sys.stdout)
-        terminal.show(render(report, terminal, options.top_operators))
+        show(report, sys.stdout, options.sort_operators, options.top_operators)
     return 0
+
+
+def show(
+    report: dict[str, Any], stream: TextIO, order: str | None = None, top_operators: int = 10
+) -> None:
+    from ._report_text import render
+
+    sort_operators(report["operators"], order)
+    print_warnings(report["warnings"])
+    terminal = Terminal(stream)
+    terminal.show(render(report, terminal, top_operators))
 
 
 def _count(text: str) -> int:

@@ -2,45 +2,11 @@
 
 #include <ranges>
 
+#include "python/read/convert.hpp"
 #include "read/text.hpp"
 
 namespace stepscope::python {
 namespace {
-
-namespace nb = nanobind;
-
-template <class T>
-nb::object convert(const T& value) {
-  if constexpr (std::is_convertible_v<T, std::string_view>) {
-    return to_str(value);
-  } else if constexpr (std::is_base_of_v<nb::object, T>) {
-    return value;
-  } else if constexpr (requires { value.has_value(); }) {
-    return value ? convert(*value) : nb::none();
-  } else {
-    return nb::cast(value);
-  }
-}
-
-struct Field {
-  template <class T>
-  Field(const char* key, const T& value) : key(key), value(convert(value)) {}
-  const char* key;
-  nb::object value;
-};
-
-nb::dict make_dict(std::initializer_list<Field> fields) {
-  nb::dict dict;
-  for (const auto& [key, value] : fields) dict[key] = value;
-  return dict;
-}
-
-template <class Range, class Describe>
-nb::list list_of(Range&& range, Describe describe) {
-  nb::list list;
-  for (const auto& item : range) list.append(describe(item));
-  return list;
-}
 
 nb::object step_name_of(const std::optional<read::StepKey>& step) {
   return step ? convert(step->name) : nb::none();
@@ -50,12 +16,14 @@ nb::object number_of(const std::optional<read::StepKey>& step) {
   return step ? convert(step->number) : nb::none();
 }
 
-nb::dict describe_ending(const read::Ending& ending) {
+nb::dict describe_ending(const read::Ending& ending, std::string_view traceback) {
   const read::Activity own = ending.open.empty() ? read::Activity() : ending.open.front();
   return make_dict({{"state", name_of(ending.state)},
                     {"signal", ending.signal},
                     {"exit_code", ending.exit_code},
                     {"message", read::only_if(!ending.message.empty(), ending.message)},
+                    {"out_of_memory", ending.out_of_memory},
+                    {"traceback", read::only_if(!traceback.empty(), traceback)},
                     {"last_seen_ns", ending.last_seen},
                     {"step_name", step_name_of(own.step)},
                     {"step", number_of(own.step)},
@@ -120,6 +88,9 @@ nb::dict describe_process(const read::Process& process) {
        {"launcher", launcher},
        {"versions", properties_under(process, "version.")},
        {"tags", properties_under(process, "tag.")},
+       {"auto", !process.text("auto").empty()},
+       {"step_rule", process.text("step_on").empty() ? text("step_rule") : "function"},
+       {"step_on", text("step_on")},
        {"clock", text("clock")},
        {"async_device", text(format::kAsyncDeviceProperty)},
        {"devices", properties_under(process, "device.")},
@@ -131,7 +102,7 @@ nb::dict describe_process(const read::Process& process) {
        {"scopes_lost_until_ns", process.capture.scopes_lost_until()},
        {"imported", read::only_if(!process.text("imported").empty(), process.text("imported"))},
        {"operator_windows", list_of(process.windows, describe_window)},
-       {"ending", describe_ending(process.ending)}});
+       {"ending", describe_ending(process.ending, process.text("traceback"))}});
 }
 
 nb::dict describe_steps(const analyze::Summary::Steps& steps, const analyze::Values& values) {

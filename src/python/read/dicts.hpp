@@ -13,6 +13,7 @@ nanobind::list to_list(const std::vector<std::string>& texts);
 nanobind::dict describe_run(const read::Run& run, const read::Selection& selection);
 nanobind::dict describe_summary(const analyze::Summary& summary);
 
+void add_diagnosis(nanobind::module_ module);
 void add_neuralqx(nanobind::module_ module);
 
 }  // namespace stepscope::python

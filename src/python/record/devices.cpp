@@ -6,6 +6,7 @@ namespace stepscope::python {
 
 bool frameworks_seen = false;
 PyObject* profiler_is_tracing = nullptr;
+int64_t device_counters_due = 0;
 
 Owned call_devices(Hook hook, std::initializer_list<PyObject*> arguments) {
   static PyObject* hooks = nullptr;
@@ -36,6 +37,7 @@ PyObject* watch_frameworks(PyObject* /*module*/, PyObject* args) {
   PyObject* is_tracing = nullptr;
   if (PyArg_ParseTuple(args, "pO", &seen, &is_tracing) == 0) return nullptr;
   frameworks_seen = seen != 0;
+  device_counters_due = 0;
   profiler_is_tracing = is_given(is_tracing) ? Py_NewRef(is_tracing) : nullptr;
   Py_RETURN_NONE;
 }

@@ -8,6 +8,7 @@ namespace stepscope::python {
 // Set by watch_frameworks().
 extern bool frameworks_seen;
 extern PyObject* profiler_is_tracing;  // null without JAX or an operator window
+extern int64_t device_counters_due;    // and cleared by it
 
 // Its functions, in the order of its HOOKS.
 enum class Hook : uint8_t {

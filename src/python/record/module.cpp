@@ -1,3 +1,4 @@
+#include "python/auto/auto.hpp"
 #include "python/record/tasks.hpp"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
@@ -10,7 +11,7 @@ PyMODINIT_FUNC PyInit__record() {
   const bool ready = module && prepare_tasks() && add_calls(module.get()) &&
                      add_control(module.get()) && add_devices(module.get()) &&
                      add_scopes(module.get()) && add_steps(module.get()) &&
-                     add_values(module.get()) && add_windows(module.get()) &&
+                     add_values(module.get()) && add_windows(module.get()) && add_hooks(module.get()) && add_loops(module.get()) && add_phases(module.get()) && add_stacks(module.get()) &&
                      PyModule_AddStringConstant(module.get(), "version", STEPSCOPE_VERSION) == 0;
   return ready ? module.release() : nullptr;
 }

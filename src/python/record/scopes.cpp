@@ -1,4 +1,6 @@
 // scope(), begin(), and what profile() calls.
+#include "python/record/scopes.hpp"
+
 #include <cmath>
 
 #include "python/record/context_manager.hpp"
@@ -51,8 +53,6 @@ PyObject* new_scope(PyObject* name, PyObject* cat) {
   scope->holds = {};
   return &scope->base;
 }
-
-PyObject* scope_exit(PyObject* self, bool failed);
 
 void scope_dealloc(PyObject* self) {
   Scope& scope = as_scope(self);
@@ -108,6 +108,7 @@ PyObject* make_scope(PyObject* /*module*/, PyObject* const* args, Py_ssize_t cou
 // Passes the scope's description to `use`. False, with an exception set, on failure.
 template <class Use>
 [[gnu::noinline]] bool describe(Scope& scope, Use use) {
+  if (auto_on()) note_program_scope(scope.name, scope.cat);
   const Owned json(scope.args != nullptr ? PyObject_CallOneArg(helpers.args_to_json, scope.args)
                                          : nullptr);
   if (scope.args != nullptr && !json) return false;
@@ -128,31 +129,6 @@ bool begin_described(Scope& scope, bool span, stepscope_token& token, Owned& str
   });
 }
 
-PyObject* scope_enter(PyObject* self, bool /*failed*/) {
-  Scope& scope = as_scope(self);
-  Owned annotation;
-  if (profiler_is_tracing != nullptr && profiler_traces()) [[unlikely]] {
-    annotation = call_devices(Hook::annotate, {scope.name});
-    if (!annotation) return nullptr;
-  }
-  stepscope_token token = 0;
-  Owned stream;
-  if (wanted()) {
-    if (!note_place()) return nullptr;
-    const bool plain =
-        scope.args == nullptr && scope.flops == 0 && scope.bytes == 0 && scope.measures == 0;
-    const uint32_t site =
-        scope.site == 0 && plain ? site_cache.find(scope.name, scope.cat) : scope.site;
-    if (site != 0) {
-      token = stepscope_site_begin(site);
-    } else if (!begin_described(scope, false, token, stream)) {
-      return nullptr;
-    }
-  }
-  scope.holds.push(token, annotation.release(), stream.release());
-  return Py_NewRef(self);
-}
-
 // After an exception, the device may never finish.
 [[gnu::noinline]] PyObject* exit_slowly(Scope& scope, bool failed) {
   const Hold hold = scope.holds.pop();
@@ -161,15 +137,6 @@ PyObject* scope_enter(PyObject* self, bool /*failed*/) {
   const Owned stream(hold.stream);
   if (!end_measured(hold.token, failed ? measures & ~kSync : measures)) return nullptr;
   if (annotation && !call_devices(Hook::end_annotation, {annotation.get()})) return nullptr;
-  Py_RETURN_NONE;
-}
-
-PyObject* scope_exit(PyObject* self, bool failed) {
-  Scope& scope = as_scope(self);
-  if (scope.measures != 0 || !scope.holds.is_plain()) [[unlikely]] {
-    return exit_slowly(scope, failed);
-  }
-  if (const stepscope_token token = scope.holds.pop_token()) stepscope_scope_end(token);
   Py_RETURN_NONE;
 }
 
@@ -270,6 +237,42 @@ std::array<PyMethodDef, 4> functions{{
 }};
 
 }  // namespace
+
+PyObject* scope_enter(PyObject* self, bool /*failed*/) {
+  Scope& scope = as_scope(self);
+  Owned annotation;
+  if (profiler_is_tracing != nullptr && profiler_traces()) [[unlikely]] {
+    annotation = call_devices(Hook::annotate, {scope.name});
+    if (!annotation) return nullptr;
+  }
+  stepscope_token token = 0;
+  Owned stream;
+  if (wanted()) {
+    if (!note_place()) return nullptr;
+    const bool plain =
+        scope.args == nullptr && scope.flops == 0 && scope.bytes == 0 && scope.measures == 0;
+    const uint32_t site =
+        scope.site == 0 && plain ? site_cache.find(scope.name, scope.cat) : scope.site;
+    if (site != 0) {
+      token = stepscope_site_begin(site);
+    } else if (!begin_described(scope, false, token, stream)) {
+      return nullptr;
+    }
+  }
+  scope.holds.push(token, annotation.release(), stream.release());
+  return Py_NewRef(self);
+}
+
+PyObject* scope_exit(PyObject* self, bool failed) {
+  Scope& scope = as_scope(self);
+  if (scope.measures != 0 || !scope.holds.is_plain()) [[unlikely]] {
+    return exit_slowly(scope, failed);
+  }
+  if (const stepscope_token token = scope.holds.pop_token()) stepscope_scope_end(token);
+  Py_RETURN_NONE;
+}
+
+void meet_scopes_again() { site_cache.unsettle(); }
 
 bool add_scopes(PyObject* module) {
   scope_type = add_context_manager<scope_enter, scope_exit>(

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "python/record/support.hpp"
+#include "python/auto/auto.hpp"
 
 namespace stepscope::python {
 
@@ -16,6 +16,12 @@ class SiteCache {
       return entry.site;
     }
     return miss(entry, name, cat);
+  }
+
+  void unsettle() {
+    for (Entry& entry : entries_) {
+      if (entry.settled) entry.settled = false;  // the other pages stay untouched
+    }
   }
 
  private:
@@ -36,6 +42,7 @@ class SiteCache {
 
   [[gnu::noinline]] static uint32_t miss(Entry& entry, PyObject* name, PyObject* cat) {
     if (entry.name == name && entry.cat == cat) {
+      if (auto_on()) note_program_scope(name, cat);
       const Text name_text(name);
       const Text cat_text(cat);
       const stepscope_scope_info info{.name = name_text, .cat = cat_text};

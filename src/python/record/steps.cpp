@@ -1,6 +1,8 @@
 // step(), mark_step(), set_step(), and what steps() calls.
-#include <optional>
+#include "python/record/steps.hpp"
 
+#include "os/process.hpp"
+#include "python/auto/auto.hpp"
 #include "python/record/context_manager.hpp"
 #include "python/record/devices.hpp"
 #include "python/record/holds.hpp"
@@ -64,7 +66,13 @@ bool annotate(PyObject* name, int64_t fallback) {
 bool before_end(PyObject* name, bool recorded) {
   recorded = recorded && recording();
   if (!frameworks_seen || (!recorded && profiler_is_tracing == nullptr)) return true;
-  return call_devices(Hook::before_step_end, {name, recorded ? Py_True : Py_False}) != nullptr;
+  // After a step's work the caches are cold, and a call into Python takes several microseconds.
+  if (profiler_is_tracing == nullptr && os::monotonic_ns() < device_counters_due) return true;
+  const Owned pause(call_devices(Hook::before_step_end, {name, recorded ? Py_True : Py_False}));
+  if (pause && PyLong_Check(pause.get())) {
+    device_counters_due = os::monotonic_ns() + PyLong_AsLongLong(pause.get());
+  }
+  return pause != nullptr;
 }
 
 // As in stepscope._operators.
@@ -99,21 +107,28 @@ bool before_begin(PyObject* name) {
 }
 
 // Nothing if an exception is set.
-std::optional<stepscope_token> begin(const StepArguments& arguments) {
+template <class Begin>
+std::optional<stepscope_token> begin(const StepArguments& arguments, Begin begin_step) {
   if (!before_begin(arguments.name) || (wanted() && !prepare_to_step())) return std::nullopt;
-  const stepscope_token token =
-      wanted() ? stepscope_step_begin(Text(arguments.name), arguments.number) : 0;
+  const stepscope_token token = wanted() ? begin_step(Text(arguments.name), arguments.number) : 0;
   if (annotate(arguments.name, arguments.number) &&
-      (token == 0 || tell_watcher(Edge::begun, arguments.name, token))) {
+      (token == 0 || (tell_watcher(Edge::begun, arguments.name, token) &&
+                      (!auto_on() || after_step_begins(arguments.name))))) {
     return token;
   }
   stepscope_step_withdraw(token);
   return std::nullopt;
 }
 
-PyObject* end(stepscope_token token, PyObject* name, bool withdrawn) {
-  const bool fine = before_end(name, token != 0 && !withdrawn);
-  (withdrawn ? stepscope_step_withdraw : stepscope_step_end)(token);
+std::optional<stepscope_token> begin(const StepArguments& arguments) {
+  if (auto_on() && !before_marked_step()) return std::nullopt;
+  return begin(arguments, stepscope_step_begin);
+}
+
+// A `time` other than 0 dates it back.
+PyObject* end(stepscope_token token, PyObject* name, bool withdrawn, int64_t time = 0) {
+  const bool fine = before_end(name, token != 0 && !withdrawn && time == 0);
+  withdrawn ? stepscope_step_withdraw(token) : stepscope_host_step_end_at(token, time);
   const Edge edge = withdrawn ? Edge::withdrawn : Edge::ended;
   return fine && (token == 0 || tell_watcher(edge, name, token)) ? Py_NewRef(Py_None) : nullptr;
 }
@@ -149,10 +164,12 @@ PyObject* mark_step(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
                     PyObject* keywords) {
   StepArguments arguments;
   if (!parse("mark_step", false, args, count, keywords, arguments)) return nullptr;
+  if (auto_on() && !before_marked_step()) return nullptr;
   if ((wanted() && !prepare_to_step()) || !before_end(arguments.name, true)) return nullptr;
   if (wanted()) stepscope_mark_step(Text(arguments.name), arguments.number);
   if (!tell_watcher(Edge::ended, arguments.name) || !before_begin(arguments.name) ||
-      !annotate(arguments.name, STEPSCOPE_NEXT) || !tell_watcher(Edge::begun, arguments.name)) {
+      !annotate(arguments.name, STEPSCOPE_NEXT) || !tell_watcher(Edge::begun, arguments.name) ||
+      (auto_on() && !after_step_begins(arguments.name))) {
     return nullptr;
   }
   Py_RETURN_NONE;
@@ -208,6 +225,16 @@ std::array<PyMethodDef, 9> functions{{
 }};
 
 }  // namespace
+
+std::optional<stepscope_token> begin_inferred_step(PyObject* name, int64_t number, int64_t time) {
+  return begin({name, number}, [&](stepscope_text text, int64_t given) {
+    return stepscope_host_inferred_step_begin(text, given, time);
+  });
+}
+
+void end_inferred_step(stepscope_token token, PyObject* name, bool withdrawn, int64_t time) {
+  Py_XDECREF(end(token, name, withdrawn, time));
+}
 
 bool add_steps(PyObject* module) {
   step_type = add_context_manager<step_enter, step_exit>(module, "stepscope.Step", sizeof(Step),

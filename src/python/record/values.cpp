@@ -1,5 +1,6 @@
 // metric(), work() and event().
-#include "format/records.hpp"
+#include "python/record/values.hpp"
+
 #include "python/record/devices.hpp"
 #include "python/record/tasks.hpp"
 
@@ -124,6 +125,10 @@ std::array<PyMethodDef, 4> functions{{
 }};
 
 }  // namespace
+
+PyObject* record_value(PyObject* name, PyObject* unit, format::SeriesKind kind, PyObject* value) {
+  return record(name, unit, kind, value);
+}
 
 bool add_values(PyObject* module) {
   item_name = PyUnicode_InternFromString("item");

@@ -1,0 +1,106 @@
+"""Scopes for the compilations of torch.compile and of JAX."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import Any
+
+from .. import _record
+
+_JAX_EVENTS = "/jax/core/compile/"
+
+
+class _Compilation(threading.local):
+    """Only the outermost has a scope. What it runs to trace the program is no pass of the loop."""
+
+    depth = 0
+    scope: _record.Scope | None = None
+
+    def begin(self, **args: object) -> None:
+        self.depth += 1
+        if self.depth == 1 and _record.is_auto():
+            self.scope = _record.scope("compile", "compile", args=args).__enter__()
+            _record.note_compile_call()
+            _record.hide_phases(True)
+
+    def end(self) -> None:
+        self.depth = max(self.depth - 1, 0)
+        if self.depth == 0 and self.scope is not None:
+            scope, self.scope = self.scope, None
+            _record.hide_phases(False)
+            scope.__exit__(None, None, None)
+
+
+_compilation = _Compilation()
+
+
+def _on_dynamo_start(*given: Any) -> None:
+    details = given[0] if given else None
+    trigger = getattr(getattr(details, "callback_trigger", None), "name", "")
+    _compilation.begin(id=str(getattr(details, "compile_id", "")), trigger=trigger.lower())
+
+
+def _on_dynamo_end(*given: Any) -> None:
+    _compilation.end()
+
+
+def _no_hook(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+def install_dynamo() -> None:
+    import torch
+
+    from ..frameworks._dynamo import keep_out_of
+    from . import _stacks, _torch
+
+    keep_out_of((*_torch.HOOKS, _stacks.describe_loops, _on_dynamo_start, _on_dynamo_end))
+    for hook in (_record.before_update, _record.after_update):
+        torch.compiler.substitute_in_graph(hook, skip_signature_check=True)(_no_hook)
+
+    def register(handler: Any) -> None:
+        handler.register_start_callback(_on_dynamo_start)
+        handler.register_end_callback(_on_dynamo_end)
+
+    handler = torch._dynamo.callback.callback_handler
+    register(handler)
+    _torch.call_after(type(handler), "clear", register)  # as torch._dynamo.reset() does
+
+
+def install_compiled_functions() -> None:
+    """A compiled function calls no module that could be seen, so the call itself is the pass."""
+    import torch
+
+    from . import _probes, _torch
+
+    context: Any = torch._dynamo.eval_frame.OptimizeContext
+    optimize = context.__call__
+
+    @functools.wraps(optimize)
+    def optimize_and_hook(self: object, function: Any) -> Any:
+        result = optimize(self, function)
+        if hasattr(result, "__closure__") and not isinstance(result, torch.nn.Module):
+            try:
+                _torch.replace_in_closure(result, "fn", "compiled")
+            except Exception as error:
+                _probes.give_up("torch_compiled_functions", error)
+        return result
+
+    context.__call__ = optimize_and_hook
+
+
+def install_jax() -> None:
+    from jax import monitoring
+
+    def on_start(event: str, value: float, **details: Any) -> None:
+        if event.startswith(_JAX_EVENTS):
+            stage = event.removeprefix(_JAX_EVENTS).removesuffix("_duration")
+            _compilation.begin(function=str(details.get("fun_name", "")), stage=stage)
+
+    def on_end(event: str, duration_secs: float, **details: Any) -> None:
+        if event.startswith(_JAX_EVENTS):
+            _compilation.end()
+
+    monitoring.register_scalar_listener(on_start)
+    monitoring.register_event_duration_secs_listener(on_end)

@@ -1,0 +1,69 @@
+"""Tells the stack reader which files are not the user's, and where the user's loops are."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .. import _record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+
+Lines = tuple[int, int]
+
+_FRAMEWORKS = ("torch", "jax", "jaxlib", "numpy", "stepscope")
+_MOST_PLACES = 1024
+_loops: dict[tuple[CodeType, int], Lines | None] = {}
+
+
+def watch(at_once: bool) -> None:
+    """Unless `at_once`, the watchdog waits for the first step."""
+    folders = [os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))]
+    folders += [
+        os.path.join(folder, name)
+        for folder in sys.path
+        if folder.endswith("-packages")
+        for name in _FRAMEWORKS
+    ]
+    prefixes = ("<frozen ", *(folder + os.sep for folder in folders))
+    if problem := _record.watch_stacks(prefixes, describe_loops, at_once):
+        _record.set_property("unavailable.auto_stacks", problem)
+
+
+def describe_loops() -> tuple[dict[tuple[str, int], Lines], dict[int, str]]:
+    """The loop that each frame of the caller is in, by file and line; and the threads' names."""
+    found = {}
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        if "-packages/" not in code.co_filename:
+            if (code, frame.f_lasti) not in _loops and len(_loops) < _MOST_PLACES:
+                _loops[code, frame.f_lasti] = _loop_around(code, frame.f_lasti)
+            if lines := _loops.get((code, frame.f_lasti)):
+                found[code.co_filename, frame.f_lineno] = lines
+        frame = frame.f_back
+    threads = list(getattr(sys.modules.get("threading"), "_active", {}).items())
+    return found, {ident: str(thread.name) for ident, thread in threads}
+
+
+def _loop_around(code: CodeType, offset: int) -> Lines | None:
+    import dis
+
+    # Exception handlers lie after the rest of the code, and jump back into it without being loops.
+    handlers = [entry.target for entry in getattr(dis.Bytecode(code), "exception_entries", ())]
+    cold = min((target for target in handlers if target > offset), default=len(code.co_code))
+    jumps = [
+        (instruction.argval, instruction.offset)
+        for instruction in dis.get_instructions(code)
+        if "JUMP" in instruction.opname
+        and "NO_INTERRUPT" not in instruction.opname
+        and instruction.argval <= offset <= instruction.offset
+    ]
+    jumps = [jump for jump in jumps if jump[1] < cold] or jumps[:1]
+    if not jumps:
+        return None
+    first, last = min(jump[0] for jump in jumps), max(jump[1] for jump in jumps)
+    lines = [line for start, end, line in code.co_lines() if line and first < end and start <= last]
+    return min(lines), max(lines)

@@ -1,0 +1,148 @@
+"""PyTorch's phases. Each is hooked below the names that torch.compile and users' mocks look at."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import _record
+from . import _parameters
+
+_COLLECTIVES = (
+    *("all_gather", "all_gather_into_tensor", "all_gather_object", "all_gather_single"),
+    *("all_reduce", "all_to_all", "all_to_all_single", "barrier", "broadcast"),
+    *("broadcast_object_list", "gather", "gather_object", "recv", "recv_object_list", "reduce"),
+    *("reduce_scatter", "reduce_scatter_single", "reduce_scatter_tensor", "scatter"),
+    *("scatter_object_list", "send", "send_object_list"),
+)
+_most_workers = -1
+
+
+def _set_scopes(device: bool) -> None:
+    passes = ("forward", "backward", "optimizer", "compiled")
+    scopes = {name: _record.scope(name, device=device) for name in passes}
+    _record.set_phase_scopes(scopes | {n: _record.scope(n, n) for n in ("data", "checkpoint")})
+
+
+def note_loader(loader: object) -> None:
+    global _most_workers
+    workers = getattr(loader, "__dict__", {}).get("num_workers")
+    if isinstance(workers, int):
+        _most_workers = max(_most_workers, workers)
+        _record.set_property("loader_workers", str(_most_workers))
+
+
+def is_loader_worker() -> bool:
+    return torch.utils.data.get_worker_info() is not None
+
+
+def install_steps() -> None:
+    _record.set_loop_helpers(
+        torch.is_grad_enabled, is_loader_worker, _parameters.watch, _parameters.check, note_loader
+    )
+    _set_scopes(device=False)
+    torch.cuda._lazy_call(functools.partial(_set_scopes, device=True))
+
+
+def replace(owner: Any, name: str, kind: str) -> Any:
+    hook = _record.hook(getattr(owner, name), kind)
+    setattr(owner, name, hook)
+    return hook
+
+
+def replace_in_closure(function: Any, variable: str, kind: str, *scope: _record.Scope) -> None:
+    """The function stays the same object, for all who have imported it or know it by identity."""
+    cell = function.__closure__[function.__code__.co_freevars.index(variable)]
+    cell.cell_contents = _record.hook(cell.cell_contents, kind, *scope)
+
+
+def call_after(owner: Any, name: str, action: Callable[[Any], object]) -> None:
+    """`action` gets the method's `self`, however the call ends."""
+    method = getattr(owner, name)
+
+    @functools.wraps(method)
+    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        finally:
+            action(self)
+
+    setattr(owner, name, wrapper)
+
+
+def _hook_classes(root: type) -> None:
+    _record.hook_module_class(root)
+    for subclass in type.__subclasses__(root):
+        _hook_classes(subclass)
+
+
+def install_forward() -> None:
+    module: Any = torch.nn.Module
+    if "__init_subclass__" in vars(module) or not _record.hook_module_class(module):
+        raise RuntimeError("torch.nn.Module is not laid out as expected")
+    _hook_classes(module)
+
+    def on_subclass(cls: type, /, **options: Any) -> None:
+        super(module, cls).__init_subclass__(**options)
+        _record.hook_module_class(cls)
+
+    module.__init_subclass__ = classmethod(on_subclass)
+    # These two assign to `__call__`, which takes the hook away.
+    call_after(torch.fx.Tracer, "trace", lambda tracer: _hook_classes(module))
+    call_after(torch.fx.GraphModule, "recompile", lambda graph: _hook_classes(type(graph)))
+
+
+def install_backward() -> None:
+    replace(torch.autograd, "_engine_run_backward", "backward")
+
+
+def install_optimizer() -> None:
+    hooks = importlib.import_module("torch.optim.optimizer")
+    hooks.register_optimizer_step_pre_hook(_record.before_update)
+    hooks.register_optimizer_step_post_hook(_record.after_update)
+
+
+def install_scaler() -> None:
+    replace(torch.amp.GradScaler, "step", "scaler")
+
+
+def install_data() -> None:
+    replace(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", "fetch")
+    replace(torch.utils.data.DataLoader, "__iter__", "new_epoch")
+
+
+def install_checkpoint() -> None:
+    torch.save = replace(torch.serialization, "save", "checkpoint")
+
+
+def install_sharded_save() -> None:
+    package: Any = sys.modules["torch.distributed.checkpoint"]
+    package.save = replace(package.state_dict_saver, "save", "checkpoint")
+
+
+def install_safetensors() -> None:
+    replace(sys.modules["safetensors.torch"], "save_file", "checkpoint")
+
+
+def install_collectives() -> None:
+    if not torch.distributed.is_available():
+        return
+    hooked = []
+    for name in _COLLECTIVES:
+        function = getattr(torch.distributed, name, None)
+        if "func" in getattr(getattr(function, "__code__", None), "co_freevars", ()):
+            replace_in_closure(function, "func", "collective", _record.scope(name, "collective"))
+            hooked.append(name)
+    if "all_reduce" not in hooked:
+        raise RuntimeError("torch.distributed no longer wraps its collectives")
+    work: Any = torch.distributed.Work
+    work.wait = _record.hook(work.wait, "collective", _record.scope("wait", "collective"))
+
+
+# What the engine calls, perhaps between the graphs of a compiled function.
+HOOKS = (note_loader, is_loader_worker, _parameters.watch, _parameters.check)

@@ -1,0 +1,41 @@
+"""A callback that gives the Transformers Trainer its steps, numbered by `state.global_step`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from transformers import trainer, trainer_callback
+
+from .. import _record
+from . import _torch
+
+
+class StepscopeCallback(trainer_callback.TrainerCallback):  # type: ignore[misc]
+    training = True
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        _record.drive_begin(True, state.global_step)
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        _record.drive_end(True)
+
+    def on_prediction_step(self, *args: Any, **kwargs: Any) -> None:
+        if self.training:  # it comes after the batch, whose step is dated back to its fetch
+            _record.drive_begin(False)
+            _record.drive_end(False)
+
+    def on_train_end(self, *args: Any, **kwargs: Any) -> None:
+        self.training = False
+        _record.drive_steps(None)
+
+
+def _attach(handler: Any) -> None:
+    handler.callbacks[:] = [c for c in handler.callbacks if not isinstance(c, StepscopeCallback)]
+    if _record.is_auto():
+        handler.callbacks.append(StepscopeCallback())
+        _record.drive_steps("transformers")
+
+
+def install() -> None:
+    _torch.call_after(trainer_callback.CallbackHandler, "on_train_begin", _attach)
+    _torch.replace(trainer.Trainer, "_save_checkpoint", "checkpoint")

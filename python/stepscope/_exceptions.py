@@ -1,0 +1,37 @@
+"""The exception that ends a recording."""
+
+from __future__ import annotations
+
+import sys
+
+from . import _record
+
+_LONGEST_TRACEBACK = 16_000
+
+
+def describe(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}"[:4096] if text else type(error).__name__
+
+
+def note_traceback(error: BaseException | None) -> None:
+    text = ""
+    if error is not None:
+        import traceback
+
+        try:
+            text = "".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:]
+        except Exception:  # its own code may fail, and memory may have run out
+            return
+    _record.set_property("traceback", text)
+
+
+def uncaught() -> BaseException | None:
+    # Prompts, notebooks and test runners also set these, for errors that they survive.
+    traceback = getattr(sys, "last_traceback", None)
+    if hasattr(sys, "ps1") or traceback is None or traceback.tb_frame.f_back is not None:
+        return None
+    return getattr(sys, "last_value", None)

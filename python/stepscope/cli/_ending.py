@@ -1,0 +1,74 @@
+"""What only its parent knows of how a process ended."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import signal
+from typing import Any
+
+Json = dict[str, Any]
+
+_SHELLS_SIGNAL_BASE = 128
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path) as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+class OomCounter:
+    """The kernel's kills for lack of memory: in this cgroup, or else on the whole machine."""
+
+    def __init__(self) -> None:
+        files = []
+        for line in _read("/proc/self/cgroup").splitlines():
+            _, controllers, group = line.split(":", 2)
+            root, name = "/sys/fs/cgroup", "memory.events"
+            if "memory" in controllers.split(","):
+                root, name = "/sys/fs/cgroup/memory", "memory.oom_control"
+            elif controllers:
+                continue
+            files += [f"{root}{group}/{name}", f"{root}/{name}"]  # a container sees its own on top
+        self._file = next((path for path in files if self._kills(path) is not None), "/proc/vmstat")
+        self._before = self._kills(self._file) or 0
+
+    @staticmethod
+    def _kills(path: str) -> int | None:
+        found = re.search(r"^oom_kill (\d+)$", _read(path), re.MULTILINE)
+        return int(found[1]) if found else None
+
+    def count(self) -> int:
+        return (self._kills(self._file) or 0) - self._before
+
+
+def launched_since(processes: list[Json], started_ns: int) -> list[Json]:
+    host = os.uname().nodename
+    return [p for p in processes if p["host"] == host and p["start_ns"] >= started_ns]
+
+
+def note_ending(run: str, processes: list[Json], pid: int, status: int, oom_kills: int) -> None:
+    """`status` is that of the child `pid`, which may be a shell or a launcher above the others."""
+    killed = [process for process in processes if process["ending"]["state"] == "killed"]
+    mains = [process for process in killed if process["role"] == "main"]
+    note: Json = {}
+    if own := [process for process in killed if process["pid"] == pid]:
+        # After an exec, the same pid has several captures.
+        process = max(own, key=lambda process: process["start_ns"])
+        note = {"signal": -status} if status < 0 else {"exit_code": status}
+    elif len(mains) == 1 and status - _SHELLS_SIGNAL_BASE in signal.valid_signals():
+        process, note = mains[0], {"signal": status - _SHELLS_SIGNAL_BASE}
+    elif len(killed) == 1 and oom_kills and status:
+        process, note = killed[0], {"signal": signal.SIGKILL}
+    else:
+        return
+    if oom_kills and note.get("signal") == signal.SIGKILL:
+        note["out_of_memory"] = True
+    path = os.path.join(run, process["capture"].removesuffix(".steps") + ".ending")
+    with contextlib.suppress(OSError), open(path, "x") as file:
+        json.dump(note, file)

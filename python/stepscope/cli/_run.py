@@ -1,0 +1,139 @@
+"""Record a program with no edit, and report on it however it ends."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import time
+
+from .._text import printable
+from .._warnings import warn
+
+_BOOT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
+_USAGE = "stepscope run [options] (SCRIPT | -m MODULE | -- COMMAND) [ARGUMENT ...]"
+_OPTIONS_WITH_VALUES = ("-o", "--output", "--step-on")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = _USAGE
+    parser.add_argument(
+        "-o", "--output", metavar="RUN", help="the run's directory (default: stepscope-runs/NAME)"
+    )
+    parser.add_argument(
+        "--step-on",
+        action="append",
+        default=[],
+        type=_function,
+        metavar="MODULE:FUNCTION",
+        help="make a step of each call of this function",
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help="print no report")
+
+
+def split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Ours and the program's. argparse would take options out of the program's, and its `--`."""
+    at = 1
+    while at < len(arguments) and re.match(r"-[^m-]|--.", arguments[at]):
+        at += 2 if arguments[at] in _OPTIONS_WITH_VALUES else 1
+    return arguments[:at], arguments[at:]
+
+
+def _function(text: str) -> str:
+    module, _, path = text.partition(":")
+    module = module.removesuffix(".py")
+    if not module or "," in module or not all(map(str.isidentifier, path.split("."))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like train:train_step")
+    return f"{module}:{path}"
+
+
+def _command(program: list[str]) -> tuple[list[str], str]:
+    """With the default name of its run."""
+    if program in ([], ["--"], ["-m"]):
+        raise ValueError(f"there is nothing to run; usage: {_USAGE}")
+    if program[0].startswith("-m"):
+        return [sys.executable, *program], program[0][2:] or program[1]
+    if program[0] == "--":
+        command = program[1:]
+        named = next((word for word in command if word.endswith(".py")), command[0])
+    elif program[0] == "-" or os.path.exists(program[0]):
+        _refuse_other_programs(program[0])
+        command, named = [sys.executable, *program], program[0]
+    else:
+        raise ValueError(f"there is no script {program[0]}; for a command, put -- before it")
+    return command, os.path.splitext(os.path.basename(os.path.abspath(named)))[0]
+
+
+def _refuse_other_programs(path: str) -> None:
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            first_line = file.readline(200)
+        if re.match(rb"\x7fELF|#!\S*(/| +)(ba|da|z|k)?sh\b", first_line):
+            raise ValueError(f"{path} is no Python script; for a command, put -- before it")
+
+
+def _environment(path: str, step_on: list[str]) -> dict[str, str]:
+    environment = dict(os.environ, STEPSCOPE_RECORD=path)
+    environment.pop("STEPSCOPE_PARENT", None)
+    environment.setdefault("STEPSCOPE_AUTO", "1")
+    if step_on:
+        environment["STEPSCOPE_STEP_ON"] = ",".join(step_on)
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [_BOOT, os.environ.get("PYTHONPATH")]))
+    return environment
+
+
+def run(options: argparse.Namespace) -> int:
+    from ._child import Child, exit_like
+
+    command, name = _command(options.program)
+    if options.output == "":
+        raise ValueError("the run's directory is empty; leave -o out for the default")
+    chosen = options.output or os.environ.get("STEPSCOPE_RECORD") or f"stepscope-runs/{name}"
+    path = os.path.realpath(os.path.expanduser(chosen))
+    existed = os.path.isdir(path)
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise ValueError(f"cannot record into {path}: {error.strerror}") from None
+    if not os.access(path, os.W_OK | os.X_OK):
+        raise ValueError(f"cannot record into {path}: Permission denied")
+
+    from ._ending import OomCounter
+
+    oom_kills, started_ns = OomCounter(), time.time_ns()
+    try:
+        child = Child(command, _environment(path, options.step_on))
+    except OSError as error:
+        if not existed:
+            os.rmdir(path)
+        raise ValueError(f"cannot run {command[0]}: {error.strerror}") from None
+    status = child.wait()
+    try:
+        _finish(path, started_ns, child.pid, status, oom_kills.count(), options.quiet)
+    except Exception as error:  # the program's status must get through
+        warn(f"no report: {printable(str(error))}")
+    return exit_like(status)
+
+
+def _finish(path: str, started_ns: int, pid: int, status: int, oom_kills: int, quiet: bool) -> None:
+    from .._errors import CaptureError
+    from .._run import Run
+    from ._ending import launched_since, note_ending
+    from ._report import show
+
+    try:
+        processes = launched_since(Run(path, "all").info()["processes"], started_ns)
+    except CaptureError:
+        processes = []
+    if not processes:
+        warn("nothing was recorded: the command ran no Python and no program linked to stepscope.")
+        return
+    note_ending(path, processes, pid, status, oom_kills)
+    if quiet or sys.stderr is None:
+        return
+    attempt = Run(path).info()["attempt"]
+    if attempt not in {process["attempt"] for process in processes}:
+        attempt = max(process["attempt"] for process in processes)
+    print(file=sys.stderr)
+    show(Run(path, attempt)._report(), sys.stderr)

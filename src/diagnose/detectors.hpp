@@ -1,0 +1,28 @@
+// One function for each kind of finding, in the order in which they take time out of a ledger.
+#pragma once
+
+#include "diagnose/ledger.hpp"
+
+namespace stepscope::diagnose {
+
+void find_gpu_throttling(Ledger& ledger);
+void find_contention(Ledger& ledger);  // and throttling of the CPU
+void find_pauses(Ledger& ledger);  // gc, compile and checkpoint
+// Makes no finding: it takes out what steps cost for doing more work.
+void allow_for_work(Ledger& ledger);
+void find_input_wait(Ledger& ledger);
+void find_slowdowns(Ledger& ledger);
+void find_stalls(Ledger& ledger);
+void find_device_wait(Ledger& ledger);
+
+// Whether the device, not the host, was slow in these steps. If so, `finding` now says that.
+bool blame_device(const Ledger& ledger, const Claim& claim, Finding& finding);
+
+// These cost no step any time, and need no ledger. `loop` is the rank's main one.
+void find_memory_growth(const RankFacts& rank, const Loop& loop, Findings& findings);
+void find_nonfinite(const read::RankView& view, const RankFacts& rank, Findings& findings);
+
+// Returns the step that hung, if an exception has since ended it.
+const read::Step* find_hang(const read::RankView& view, const RankFacts& rank, Findings& findings);
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "diagnose/finding.hpp"
+#include "diagnose/warm_up.hpp"
+
+namespace stepscope::diagnose {
+
+// What one rank, or any number of them, comes to.
+struct Diagnosis {
+  Findings findings;  // the dearest first
+  std::vector<WarmUp> warm_ups;
+  size_t steps = 0;  // the most that any loop has after its warm-up
+
+  // Of the rank on which it is the largest share.
+  int64_t own_cost_ns = 0;
+  double own_share = 0;
+
+  void merge(Diagnosis other);
+};
+
+Diagnosis diagnose(const read::RankView& view, const read::Selection& selection);
+Diagnosis diagnose(const read::Run& run, const read::Selection& selection);
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "format/framing.hpp"
+#include "format/records.hpp"
+
+namespace stepscope::diagnose {
+
+struct ThreadStack {
+  std::string thread;
+  std::vector<std::string> frames;  // innermost first
+};
+
+// A cause of lost time or of failure. Empty texts are unknown.
+struct Finding {
+  using Fact = std::variant<int64_t, double, std::string>;
+
+  std::string_view kind;
+  std::string step_name;
+  std::vector<format::Range> steps;
+  int64_t cost = 0;
+  double share = 0;  // of its rank's time in steps and between them
+  int64_t attempt = 0;
+  int64_t rank = 0;
+  std::vector<int64_t> ranks;  // all that have it; `rank` is the one that it cost the most
+  std::string scope;
+  std::string where;
+  bool explained = true;
+  std::string summary;
+  std::string advice;
+  std::vector<std::pair<std::string, Fact>> evidence;
+  std::vector<ThreadStack> stacks;
+};
+
+using Findings = std::vector<Finding>;
+
+}  // namespace stepscope::diagnose

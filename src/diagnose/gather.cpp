@@ -1,0 +1,146 @@
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "diagnose/places.hpp"
+#include "diagnose/rows.hpp"
+
+namespace stepscope::diagnose {
+namespace {
+
+using format::SeriesKind;
+using read::RankView;
+
+constexpr size_t kMostMetrics = 32;
+constexpr size_t kMostBadValues = 64;
+
+bool is_evidence(std::string_view counter) {
+  constexpr std::array kEnds{"rss_bytes",      "cpu_ns",           "run_queue_ns",  "major_faults",
+                             "window_ns",      "work_ns",          "steal_percent", "throttled_ns",
+                             "_throttled",     "sm_clock_mhz",     "allocated_bytes", "reserved_bytes",
+                             "used_bytes",     "available_bytes",  "total_bytes",   "memory_bytes",
+                             "limit_bytes",    "limit_cores",      "retries",       "utilization_percent"};
+  return std::ranges::any_of(kEnds, [&](const char* end) { return counter.ends_with(end); });
+}
+
+// Where one series of a chunk goes, for the loop that its last value was in.
+struct Target {
+  Points* counter = nullptr;
+  const Loop* loop = nullptr;
+  Times* values = nullptr;
+  BadValue* bad = nullptr;
+};
+
+Times* values_in(Loop& loop, const format::Series& series) {
+  if (series.kind == SeriesKind::work) {
+    if (loop.work.empty()) loop.work_unit = series.name;
+    loop.work.resize(loop.size());
+    return loop.work_unit == series.name ? &loop.work : nullptr;
+  }
+  if (loop.metrics.size() >= kMostMetrics && !loop.metrics.contains(series.name)) return nullptr;
+  return &loop.metrics.try_emplace(series.name, loop.size(), NAN).first->second;
+}
+
+void add_values(const RankView& view, RankView::OpenPart& part, const Rows& rows, ProcessFacts& facts) {
+  std::vector<Target> targets(part.chunk.series.size());
+  for (size_t index = 0; const format::Series& series : part.chunk.series) {
+    Target& target = targets[index++];
+    if (series.is_counter() && is_evidence(series.name)) target.counter = &facts.counters[series.name];
+    const auto bad = facts.bad_values.find(series.name);
+    if (bad != facts.bad_values.end()) target.bad = &bad->second;
+  }
+  part.for_each_value([&](const format::Value& value) {
+    const format::Series& series = part.chunk.series[value.series];
+    Target& target = targets[value.series];
+    if (series.is_counter()) {
+      if (target.counter != nullptr && std::isfinite(value.value))
+        target.counter->push_back({value.time, value.value});
+      return;
+    }
+    ++facts.values;
+    const read::Step* step = part.step_of(value);
+    const bool finite = std::isfinite(value.value);
+    if (!finite && target.bad == nullptr && view.wants(step) &&
+        facts.bad_values.size() < kMostBadValues) {
+      const BadValue first{series.name, step, value.time, value.value};
+      target.bad = &facts.bad_values.try_emplace(series.name, first).first->second;
+    }
+    if (target.bad != nullptr) {
+      target.bad->count += finite ? 0 : 1;
+      target.bad->recovered = finite;
+    }
+    const auto [loop, row] = rows.find(step);
+    if (loop == nullptr || !finite) return;
+    if (std::exchange(target.loop, loop) != loop) target.values = values_in(*loop, series);
+    if (target.values == nullptr) return;
+    float& cell = (*target.values)[row];
+    const auto number = static_cast<float>(std::clamp(value.value, -1e30, 1e30));
+    cell = series.adds_up() && !std::isnan(cell) ? cell + number : number;
+  });
+}
+
+// Code at the top of a loop's body runs before its step begins, and so in the gap after the last.
+void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
+  Times& gaps = loop.columns[Loop::kGap].ns;
+  const auto usual = static_cast<float>(median(gaps));
+  for (auto end = loop.samples.end(); end != loop.samples.begin();) {
+    const size_t row = std::prev(end)->row;
+    const auto first = std::ranges::lower_bound(loop.samples.begin(), end, row, {}, &Sample::row);
+    const std::span samples(first, std::exchange(end, first));
+    // The step that follows on its track must be the next row.
+    if (row + 1 == loop.size() || loop.steps[row] + 1 != loop.steps[row + 1] ||
+        gaps[row] < 2 * usual) {
+      continue;
+    }
+    const auto is_early = [&](const Sample& sample) {
+      const format::Stack* place = facts.loop_place(sample.stack->track, sample.stack->time);
+      return sample.column == Loop::kGap && place != nullptr &&
+             position_in_loop(*sample.stack, *place) == InLoop::before_step;
+    };
+    double early = 0;
+    double all = 0;
+    for (const Sample& sample : samples) {
+      const auto duration = static_cast<double>(sample.stack->duration);
+      early += is_early(sample) ? duration : 0;
+      all += sample.column == Loop::kGap ? duration : 0;
+    }
+    if (early <= all / 2) continue;
+    gaps[row + 1] += std::exchange(gaps[row], usual) - usual;
+    const auto late = std::ranges::stable_partition(samples, std::not_fn(is_early));
+    for (Sample& sample : late) ++sample.row;
+  }
+}
+
+}  // namespace
+
+RankFacts gather(const RankView& view, std::optional<std::string_view> only_name) {
+  RankFacts rank;
+  Rows rows(view, only_name, rank.loops);
+  for (const read::Process* process : view.processes()) rank.processes[process];
+  for (size_t part = 0; part < view.parts().size(); ++part) {
+    view.with_part(part, [&](RankView::OpenPart& open) {
+      ProcessFacts& facts = rank.processes[&open.process];
+      std::ranges::move(open.chunk.stacks(), std::back_inserter(facts.stacks));
+      add_values(view, open, rows, facts);
+    });
+  }
+  for (uint32_t index = 0; index < view.processes().size(); ++index) {
+    ProcessFacts& facts = rank.processes[view.processes()[index]];
+    for (auto& [name, points] : facts.counters) std::ranges::stable_sort(points, {}, &Point::time);
+    std::ranges::stable_sort(facts.stacks, {}, &format::Stack::time);
+    for (const format::Stack& stack : facts.stacks) {
+      if (stack.kind == format::StackKind::loop) facts.loop_places.push_back(&stack);
+    }
+    add_scopes(view, index, rows, facts);
+  }
+  for (Loop& loop : rank.loops) {
+    for (const size_t column : {Loop::kUntracked, Loop::kGap}) {
+      for (float& time : loop.columns[column].ns) time = std::max(time, 0.0F);  // rounding
+    }
+    std::ranges::stable_sort(loop.samples, {}, &Sample::row);
+    move_stalls_before_steps(loop, rank.processes[loop.process]);
+  }
+  return rank;
+}
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,160 @@
+// A loop that has stopped, and neither ended nor gone idle.
+#include <utility>
+
+#include "diagnose/detectors.hpp"
+#include "diagnose/places.hpp"
+#include "diagnose/wording.hpp"
+
+namespace stepscope::diagnose {
+namespace {
+
+using format::Stack;
+using read::State;
+using read::Step;
+
+constexpr double kShortestHang = 3e9;
+constexpr double kShortestWithNoSteps = 60e9;
+constexpr int64_t kUnwinding = 1'000'000'000;
+
+struct Scene {
+  const read::Process& process;
+  const ProcessFacts& facts;
+  const Step* last = nullptr;  // the one that began last
+  const Step* open = nullptr;  // the innermost that it stopped in
+  std::vector<const OpenScope*> scopes;
+  std::vector<const Stack*> stacks;  // the last dump, the loop's thread first
+  bool trains = false;
+  double patience = kShortestWithNoSteps;
+
+  [[nodiscard]] int64_t since() const {
+    if (last == nullptr) return scopes.empty() ? process.start : scopes.back()->start;
+    return last == open ? last->start : last->end;
+  }
+};
+
+void find_steps(const read::RankView& view, Scene& scene) {
+  const read::Ending& ending = scene.process.ending;
+  for (const auto& track : view.tracks()) {
+    if (view.processes()[track.process] != &scene.process) continue;
+    if (scene.last == nullptr || track.steps.back().start > scene.last->start) {
+      scene.last = &track.steps.back();
+      scene.open = nullptr;
+      for (const Step& step : track.steps) {
+        // An exception ends the step that it interrupts.
+        const bool unwound = ending.state != State::running && ending.state != State::killed &&
+                             ending.last_seen - step.end < kUnwinding && &step == scene.last;
+        if (!step.finished || unwound) scene.open = &step;
+      }
+    }
+  }
+}
+
+void set_patience(const RankFacts& rank, Scene& scene) {
+  bool any = false;
+  for (const Loop& loop : rank.loops) {
+    if (loop.process != &scene.process) continue;
+    scene.trains = scene.trains || loop.trains();
+    Times totals = loop.totals();
+    if (loop.steps.back() == scene.open) totals.pop_back();
+    if (totals.empty()) continue;
+    if (!std::exchange(any, true)) scene.patience = kShortestHang;
+    const auto later = std::span(totals).subspan(totals.size() > 1 ? 1 : 0);
+    scene.patience = std::max({scene.patience, 10 * median(later), 2.0 * std::ranges::max(later)});
+  }
+}
+
+void find_stacks(Scene& scene) {
+  for (const Stack& stack : scene.facts.stacks) {
+    if (stack.kind != format::StackKind::dump || stack.time < scene.since()) continue;
+    if (!scene.stacks.empty() && stack.time != scene.stacks.front()->time) scene.stacks.clear();
+    scene.stacks.push_back(&stack);
+  }
+  std::ranges::stable_partition(scene.stacks, [&](const Stack* stack) {
+    return scene.last != nullptr && stack->track == scene.last->track;
+  });
+}
+
+bool is_stuck(const Scene& scene) {
+  const auto inside = [&](Role role) {
+    return std::ranges::count(scene.scopes, role, &OpenScope::role) > 0;
+  };
+  if (inside(Role::idle) || (inside(Role::compile) && scene.process.ending.state == State::running))
+    return false;
+  if (inside(Role::collective) || inside(Role::checkpoint)) return true;
+  if (scene.last == nullptr) return false;
+  if (!scene.scopes.empty() && scene.scopes.back()->start >= scene.last->start && scene.open != nullptr)
+    return true;
+
+  // A mark or an inferred step stays open after its loop has ended.
+  const std::string_view rule = scene.process.text("step_rule");
+  const bool surely_open = scene.open != nullptr && !scene.open->marked && (rule.empty() || rule == "marks");
+  const Stack* place = scene.facts.loop_place(scene.last->track, scene.process.ending.last_seen);
+  if (scene.stacks.empty() || place == nullptr || scene.stacks.front()->track != scene.last->track)
+    return surely_open;
+  const InLoop position = position_in_loop(*scene.stacks.front(), *place);
+  const format::Frame* frame = telling_frame(*scene.stacks.front());
+  if (surely_open) return position != InLoop::outside || (frame != nullptr && frame->owner == format::Frame::Owner::user);
+  // A server waits for its next request before the step.
+  return position == InLoop::after_step ? scene.trains || scene.open == nullptr
+                                        : position == InLoop::before_step && scene.trains;
+}
+
+Finding describe_hang(const read::RankView& view, const Scene& scene) {
+  Finding finding{.kind = "hang", .cost = scene.process.ending.last_seen - scene.since()};
+  const bool running = scene.process.ending.state == State::running;
+  finding.summary = (running ? "No step has ended for " : "No step ended in its last ") +
+                    say::time(static_cast<double>(finding.cost)) + (running ? ". It is stuck" : ". It was stuck");
+  if (const Step* step = scene.open != nullptr ? scene.open : scene.last) {
+    finding.step_name = view.step_names()[step->name];
+    finding.steps = {{step->number, step->number}};
+    finding.summary += (step == scene.open ? " in step " : " after step ") + std::to_string(step->number);
+  }
+  for (const OpenScope* scope : scene.scopes) {
+    if (scene.last != nullptr && scope->start < (scene.open != nullptr ? scene.open : scene.last)->start) continue;
+    finding.scope.append(finding.scope.empty() ? "" : "/").append(scope->name);
+  }
+  finding.summary += (finding.scope.empty() ? "" : " inside " + finding.scope) + ".";
+  for (const Stack* stack : scene.stacks) {
+    finding.stacks.push_back({std::string(stack->thread), describe(*stack, scene.process)});
+  }
+  if (const format::Frame* frame = scene.stacks.empty() ? nullptr : telling_frame(*scene.stacks.front())) {
+    finding.where = say::frame(*frame, scene.process.text("cwd"));
+  }
+  const Role role = scene.scopes.empty() ? Role::scope : scene.scopes.back()->role;
+  finding.explained = !finding.where.empty() || !finding.scope.empty();
+  finding.advice =
+      role == Role::collective ? "Find the rank that is not in this collective: it has died, or took another branch."
+      : role == Role::data     ? "Check the loader's workers and the storage. If it is waiting for work, give the scope cat=\"idle\"."
+      : finding.where.empty()  ? "The line is unexplained. Record with `stepscope run` or start(auto=True), which stores every thread's stack."
+                               : "See in the threads' stacks what it waits for, and give that wait a timeout.";
+  return finding;
+}
+
+}  // namespace
+
+const Step* find_hang(const read::RankView& view, const RankFacts& rank, Findings& findings) {
+  // The process that stepped last; workers only wait for it.
+  const read::Process* chosen = view.processes().front();
+  int64_t latest = format::kLowest;
+  for (const auto& track : view.tracks()) {
+    if (track.steps.back().start <= latest) continue;
+    latest = track.steps.back().start;
+    chosen = view.processes()[track.process];
+  }
+  const read::Ending& ending = chosen->ending;
+  if ((ending.state == State::finished && ending.exit_code.value_or(0) == 0) || !chosen->text("imported").empty())
+    return nullptr;
+
+  Scene scene{*chosen, rank.processes.at(chosen)};
+  find_steps(view, scene);
+  for (const OpenScope& scope : scene.facts.open_scopes) {
+    if (scene.last == nullptr || scope.track == scene.last->track) scene.scopes.push_back(&scope);
+  }
+  set_patience(rank, scene);
+  find_stacks(scene);
+  if (static_cast<double>(ending.last_seen - scene.since()) < scene.patience || !is_stuck(scene)) return nullptr;
+  findings.push_back(describe_hang(view, scene));
+  return scene.open;
+}
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,145 @@
+// Waiting for data: in an episode, in every step, or now and then.
+#include <cmath>
+
+#include "diagnose/detectors.hpp"
+#include "diagnose/levels.hpp"
+#include "diagnose/places.hpp"
+#include "diagnose/spikes.hpp"
+#include "diagnose/wording.hpp"
+
+namespace stepscope::diagnose {
+namespace {
+
+// Loading takes some time in any loop. From this share on, it is worth a change.
+constexpr double kSteadyShare = 0.2;
+constexpr size_t kMostEpisodes = 4;
+
+class InputWait {
+ public:
+  InputWait(Ledger& ledger, size_t column)
+      : ledger_(ledger),
+        column_(column),
+        cells_(ledger.loop.columns[column].ns),
+        workers_(ledger.loop.process->number("loader_workers")) {}
+
+  void find() {
+    find_episodes();
+    if (!find_steady()) find_single_waits();
+  }
+
+ private:
+  // Workers deliver in turns, so a loop that outruns them waits at only one step in so many.
+  [[nodiscard]] Times evened() const {
+    const auto width = static_cast<size_t>(std::clamp<int64_t>(workers_.value_or(1), 1, 64));
+    Times even = cells_;
+    for (size_t first = 0; width > 1 && first < even.size(); first += width) {
+      const auto turn = std::span(even).subspan(first, std::min(width, even.size() - first));
+      std::ranges::fill(turn, static_cast<float>(mean(turn)));
+    }
+    return even;
+  }
+
+  Finding& report(const Claim& claim, const std::string& pattern) {
+    Finding& finding = ledger_.report("input_wait", claim, column_);
+    finding.evidence.emplace_back("pattern", pattern);
+    if (workers_) finding.evidence.emplace_back("loader_workers", *workers_);
+    const double usual = pattern == "steady" ? 0 : ledger_.calm[column_];
+    Blame(ledger_.loop, column_, usual, ledger_.mask(claim)).place(finding, claim.rows);
+    return finding;
+  }
+
+  [[nodiscard]] std::string advice_on_workers() const {
+    if (!workers_) return "Load the next batches in the background while a step runs.";
+    return *workers_ == 0 ? "Give the DataLoader workers (num_workers), so that it loads while a step runs."
+                          : "Raise the DataLoader's num_workers from " + std::to_string(*workers_) +
+                                ", or make each sample cheaper to load.";
+  }
+
+  void find_episodes() {
+    std::map<size_t, double> waits;
+    double base = 0;
+    for (size_t round = 0; round < kMostEpisodes; ++round) {
+      const auto level = fit_level(evened());
+      if (!level || !is_real(ledger_, *level, column_)) break;
+      base = level->base;
+      Claim claim;
+      for (size_t row = level->first; row < level->end; ++row) {
+        claim.add(row, cells_[row] - base);
+        waits[row] += cells_[row] - base;
+      }
+      ledger_.take(column_, claim);
+    }
+    ledger_.measure_columns();
+    Claim claim;
+    for (const auto& [row, time] : waits) claim.add(row, time);
+    if (!ledger_.matters(claim.cost())) return;
+    Finding& finding = report(claim, "episode");
+    finding.summary = "The wait for data rose from " + say::time(base) + " to " +
+                      say::time(base + mean(claim.ns)) + " a step, " + ledger_.say_when(claim) + ".";
+    finding.advice = "Look at the storage and the samples of those steps. " + advice_on_workers();
+  }
+
+  bool find_steady() {
+    const double each = median(evened());
+    double lost = each;
+    // While the device has work queued, the wait costs nothing.
+    if (!ledger_.loop.device_idle.empty()) lost = std::min(lost, median(ledger_.loop.device_idle));
+    const double step = ledger_.typical - ledger_.usual[column_] + each;
+    const bool large = lost >= kSteadyShare * step;
+    if (!large) {
+      // Less is worth it too if the thread sleeps meanwhile, and nowhere else.
+      const double asleep = median(ledger_.blocked);
+      if (workers_.value_or(0) > 0 || asleep < 0.25 * each || asleep > 1.2 * each) return false;
+      lost = std::min(lost, asleep);
+    }
+    Claim claim;
+    const bool whole = large && lost == each;
+    for (size_t row = 0; row < cells_.size(); ++row) {
+      claim.add(row, whole ? cells_[row] : std::min<double>(cells_[row], lost));
+    }
+    if (!ledger_.matters(claim.cost())) return false;
+    Finding& finding = report(claim, "steady");
+    finding.summary = "Every step waits " + say::time(mean(claim.ns)) + " for data, " +
+                      say::percent(mean(claim.ns) / (step - each + mean(cells_))) + " of its time.";
+    finding.advice = advice_on_workers();
+    for (float& idle : ledger_.loop.device_idle) idle = std::max(idle - static_cast<float>(lost), 0.0F);
+    return whole;
+  }
+
+  void find_single_waits() {
+    const Claim claim = find_spikes(ledger_, column_).without_small();
+    if (!ledger_.matters(claim.cost()) || !are_real(ledger_, column_, claim)) return;
+    // The recorder notes where a DataLoader's iterator is made, at least at first.
+    const auto with_new_iterator = std::ranges::count_if(claim.rows, [&](size_t row) {
+      return std::ranges::any_of(ledger_.loop.samples_of(row), [&](const Sample& sample) {
+        return sample.column == column_ && sample.stack->kind == format::StackKind::call;
+      });
+    });
+    const bool at_epochs = with_new_iterator * 2 > std::min<ptrdiff_t>(std::ssize(claim.rows), 32);
+    Finding& finding = report(claim, at_epochs ? "epoch_start" : "spikes");
+    finding.summary = std::string(at_epochs ? "The first batch of an epoch" : "Data") + " came " +
+                      say::time(median(claim.ns)) + " late " + ledger_.say_when(claim) + ".";
+    finding.advice =
+        at_epochs && workers_.value_or(0) > 0
+            ? "Set persistent_workers=True, so that the workers are not started again for each epoch."
+        : at_epochs || ledger_.period(claim)
+            ? "Prepare the next epoch or shard in the background, before the current one runs out."
+            : "Look at the samples of those steps, and prefetch further ahead to hide the slow ones.";
+  }
+
+  Ledger& ledger_;
+  size_t column_;
+  Times& cells_;
+  std::optional<int64_t> workers_;
+};
+
+}  // namespace
+
+void find_input_wait(Ledger& ledger) {
+  for (size_t column = 0; column < ledger.loop.columns.size(); ++column) {
+    const Column& cells = ledger.loop.columns[column];
+    if (cells.role == Role::data && ledger.matters(sum(cells.ns))) InputWait(ledger, column).find();
+  }
+}
+
+}  // namespace stepscope::diagnose

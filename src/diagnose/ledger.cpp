@@ -1,0 +1,160 @@
+#include "diagnose/ledger.hpp"
+
+#include <cmath>
+
+#include "diagnose/wording.hpp"
+
+namespace stepscope::diagnose {
+namespace {
+
+constexpr size_t kMostRanges = 10'000;
+
+std::vector<format::Range> ranges_of(const Loop& loop, std::span<const size_t> rows) {
+  std::vector<format::Range> ranges;
+  for (size_t index = 0; index < rows.size(); ++index) {
+    const int64_t number = loop.steps[rows[index]]->number;
+    const bool follows = index > 0 && rows[index] == rows[index - 1] + 1 && number > ranges.back().high;
+    if (follows && (number - 1 == ranges.back().high || rows.size() * 2 > loop.size() ||
+                    !loop.process->text("scopes_every").empty())) {
+      ranges.back().high = number;
+    } else if (ranges.size() < kMostRanges) {
+      ranges.push_back({number, number});
+    } else {
+      break;
+    }
+  }
+  return ranges;
+}
+
+}  // namespace
+
+Claim Claim::without_small() const {
+  const double least = weighted_median(ns) / 5;
+  Claim large;
+  for (size_t index = 0; index < rows.size(); ++index) {
+    if (ns[index] >= least) large.add(rows[index], ns[index]);
+  }
+  return large;
+}
+
+Ledger::Ledger(Loop& loop, const ProcessFacts& facts, double run_ns, Findings& findings)
+    : loop(loop), facts(facts), run_ns(run_ns), findings_(findings), spans_(loop.totals()) {
+  measure_columns();
+  read_windows();
+}
+
+void Ledger::measure_columns() {
+  usual.clear();
+  calm.clear();
+  typical = 0;
+  for (const Column& column : loop.columns) {
+    const bool counts = column.role != Role::idle;
+    usual.push_back(counts ? median(column.ns) : 0);
+    calm.push_back(counts ? quantile(column.ns, 0.25) : INFINITY);
+    typical += usual.back();
+  }
+}
+
+void Ledger::read_windows() {
+  std::map<int64_t, double> waits;
+  for (const auto& [time, value] : facts.counter("run_queue_ns")) waits.emplace_hint(waits.end(), time, value);
+  if (!facts.counter("thread_cpu_ns").empty()) blocked.resize(loop.size());
+  for_each_window("thread_cpu_ns", [&](int64_t from, int64_t until, double running) {
+    const auto wait = waits.find(until);
+    const auto length = static_cast<double>(until - from);
+    const double share = 1 - (running + (wait != waits.end() ? wait->second : 0)) / length;
+    for_each_row(from, until, [&](size_t row, double part) {
+      blocked[row] += static_cast<float>(std::max(share, 0.0) * part * spans_[row]);
+    });
+  });
+
+  Times references;
+  for (const Point& point : facts.counter("reference_work_ns")) {
+    references.push_back(static_cast<float>(point.value));
+  }
+  const double least = quantile(references, 0.05);
+  if (least <= 0) return;
+  core_speed.assign(loop.size(), static_cast<float>(median(references) / least));
+  for_each_window("reference_work_ns", [&](int64_t from, int64_t until, double time) {
+    constexpr double kSlowest = 2.5;  // more is an interrupt
+    for_each_row(from, until, [&](size_t row, double /*part*/) {
+      core_speed[row] = static_cast<float>(std::min(time / least, kSlowest));
+    });
+  });
+}
+
+bool Ledger::has_device() const {
+  const std::string_view device = loop.process->text(format::kAsyncDeviceProperty);
+  return !loop.device_busy.empty() || !device.empty();
+}
+
+double Ledger::excess(size_t row, bool only_large) const {
+  double all = 0;
+  for (size_t column = 0; column < calm.size(); ++column) {
+    if (!only_large || is_large(column)) all += std::max(loop.columns[column].ns[row] - calm[column], 0.0);
+  }
+  return all;
+}
+
+double Ledger::take(size_t row, double time, bool only_large) {
+  const double all = excess(row, only_large);
+  if (all <= 0 || time <= 0) return 0;
+  const double share = std::min(time / all, 1.0);
+  for (size_t column = 0; column < calm.size(); ++column) {
+    float& cell = loop.columns[column].ns[row];
+    if (!only_large || is_large(column)) cell -= static_cast<float>(share * std::max(cell - calm[column], 0.0));
+  }
+  return share * all;
+}
+
+void Ledger::take(size_t column, const Claim& claim) {
+  for (size_t index = 0; index < claim.rows.size(); ++index) {
+    loop.columns[column].ns[claim.rows[index]] -= claim.ns[index];
+  }
+}
+
+Finding& Ledger::report(std::string_view kind, const Claim& claim, std::optional<size_t> column) {
+  Finding& finding = findings_.emplace_back(Finding{.kind = kind,
+                                                    .step_name = std::string(loop.name),
+                                                    .steps = ranges_of(loop, claim.rows),
+                                                    .cost = std::llround(claim.cost())});
+  if (column && loop.columns[*column].is_scope()) finding.scope = loop.columns[*column].path;
+  finding.evidence = {{"step_count", std::ssize(claim.rows)}, {"typical_step_ns", int64_t{std::llround(typical)}}};
+  if (const auto every = period(claim)) finding.evidence.emplace_back("period_steps", *every);
+  return finding;
+}
+
+std::vector<bool> Ledger::mask(const Claim& claim) const {
+  std::vector<bool> mask(loop.size());
+  for (const size_t row : claim.rows) mask[row] = true;
+  return mask;
+}
+
+std::optional<int64_t> Ledger::period(const Claim& claim) const {
+  std::vector<int64_t> numbers;
+  for (const size_t row : claim.rows) numbers.push_back(loop.steps[row]->number);
+  return period_of(numbers);
+}
+
+std::string Ledger::say_when(const Claim& claim) const {
+  if (claim.rows.size() == 1) return "in step " + std::to_string(loop.steps[claim.rows[0]]->number);
+  if (claim.rows.size() == loop.size()) return "in every step";
+  const auto every = period(claim);
+  return "in " + say::count(claim.rows.size(), "step") +
+         (every ? ", one in every " + say::number(static_cast<double>(*every)) : "");
+}
+
+std::string Ledger::say_where(size_t column) const {
+  if (loop.columns[column].is_scope()) return "in " + loop.columns[column].path;
+  return column == Loop::kGap ? "between steps" : loop.thinned ? "in thinned steps" : "outside any scope";
+}
+
+std::string Ledger::say_how_to_explain() const {
+  if (loop.thinned) return "Record without thinning, so that these steps have scopes.";
+  if (loop.process->text("version.python").empty() || !loop.process->text("auto").empty()) {
+    return "Put scopes around the code there, to see which part takes the time.";
+  }
+  return "Record with `stepscope run` or start(auto=True), which samples the stacks of slow steps.";
+}
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,161 @@
+#include "diagnose/levels.hpp"
+
+#include <cmath>
+
+namespace stepscope::diagnose {
+namespace {
+
+constexpr size_t kMostBlocks = 96;
+constexpr size_t kSmallestBlock = 5;
+constexpr size_t kFewestBlocks = 3;
+
+struct Blocks {
+  explicit Blocks(std::span<const float> values)
+      : rows(values.size()), count(std::min(rows / kSmallestBlock, kMostBlocks)) {
+    for (size_t block = 0; block < count; ++block) {
+      const auto own = values.subspan(first_row(block), first_row(block + 1) - first_row(block));
+      medians.push_back(static_cast<float>(quantile(own, 0.5, 65)));
+    }
+  }
+  [[nodiscard]] size_t first_row(size_t block) const { return block * rows / count; }
+
+  size_t rows;
+  size_t count;
+  Times medians;
+};
+
+struct Fit {
+  Level level;  // in blocks
+  double gain = 0;  // how much of the squared error it removes
+};
+
+Fit best_interval(const Times& medians) {
+  const size_t count = medians.size();
+  std::vector<double> sums{0};
+  for (const float value : medians) sums.push_back(sums.back() + value);
+  Fit best;
+  for (size_t first = 0; first + kFewestBlocks <= count; ++first) {
+    for (size_t end = first + kFewestBlocks; end <= count && count - (end - first) >= 2; ++end) {
+      const auto inside = static_cast<double>(end - first);
+      const double outside = static_cast<double>(count) - inside;
+      const double base = (sums.back() - sums[end] + sums[first]) / outside;
+      const double rise = (sums[end] - sums[first]) / inside - base;
+      const double gain = rise * rise * inside * outside / static_cast<double>(count);
+      if (rise > 0 && gain > best.gain) best = {{first, end, false, base, rise}, gain};
+    }
+  }
+  return best;
+}
+
+Fit best_drift(const Times& medians) {
+  const size_t count = medians.size();
+  Fit best;
+  Times ramp(count);
+  for (size_t first = 0; first + 2 * kFewestBlocks <= count; ++first) {
+    for (size_t block = 0; block < count; ++block) {
+      ramp[block] = block < first ? 0 : (static_cast<float>(block - first) + 0.5F) / static_cast<float>(count - first);
+    }
+    const auto [base, rise] = fit_line(ramp, medians);
+    const double middle = mean(ramp);
+    double gain = 0;
+    for (const float x : ramp) gain += rise * rise * (x - middle) * (x - middle);
+    if (rise > 0 && gain > best.gain) best = {{first, count, true, base, rise}, gain};
+  }
+  return best;
+}
+
+// The row near `guess` from which on values are more like `high`; with `falling`, less.
+size_t sharpen(std::span<const float> values, size_t guess, size_t reach, const Level& level, bool falling) {
+  const size_t from = guess - std::min(guess, reach);
+  size_t best = from;
+  double score = 0;
+  double best_score = 0;
+  for (size_t row = from; row < std::min(guess + reach, values.size()); ++row) {
+    const double height = std::clamp((values[row] - level.base) / level.rise, -0.5, 1.5) - 0.5;
+    if ((score += falling ? height : -height) > best_score) {
+      best_score = score;
+      best = row + 1;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Claim Level::claim() const {
+  Claim claim;
+  for (size_t row = first; row < end; ++row) {
+    claim.add(row, drifts ? rise * (static_cast<double>(row - first) + 0.5) / static_cast<double>(size()) : rise);
+  }
+  return claim;
+}
+
+Level::Sides Level::sides(std::span<const float> values) const {
+  const size_t third = drifts ? size() / 3 : 0;
+  const size_t calm_until = drifts ? std::max(first, size() / 6) : first;
+  const size_t full_from = drifts ? end - third : first;
+  const auto finite = [](std::span<const float> some, Times& kept) {
+    const size_t stride = some.size() / 4096 + 1;
+    for (size_t index = 0; index < some.size(); index += stride) {
+      if (std::isfinite(some[index])) kept.push_back(some[index]);
+    }
+  };
+  Times inside;
+  Times outside;
+  finite(values.subspan(full_from, end - full_from), inside);
+  finite(values.first(calm_until), outside);
+  finite(values.subspan(end), outside);
+  return {inside.empty() ? NAN : median(inside), outside.empty() ? NAN : median(outside)};
+}
+
+std::optional<Level> fit_level(std::span<const float> values) {
+  const Blocks blocks(values);
+  if (blocks.count < 2 * kFewestBlocks) return std::nullopt;
+  const Fit interval = best_interval(blocks.medians);
+  const Fit drift = best_drift(blocks.medians);
+  Level level = drift.gain > interval.gain ? drift.level : interval.level;
+  if (level.rise <= 0) return std::nullopt;
+
+  Times errors = blocks.medians;
+  const Claim model = level.claim();
+  for (size_t index = 0; index < model.rows.size(); ++index) errors[model.rows[index]] -= model.ns[index];
+  const double middle = median(errors);
+  for (float& error : errors) error = static_cast<float>(std::abs(error - middle));
+  level.noise = quantile(errors, 0.68);
+
+  const size_t reach = 2 * blocks.first_row(1);
+  level.first = blocks.first_row(level.first);
+  level.end = blocks.first_row(level.end);
+  if (level.drifts) return level;
+  if (level.first > 0) level.first = sharpen(values, level.first, reach, level, false);
+  if (level.end < values.size()) level.end = sharpen(values, level.end, reach, level, true);
+  if (level.end < level.first + 2 * kSmallestBlock || level.size() == values.size()) return std::nullopt;
+  const auto [inside, outside] = level.sides(values);
+  level.base = outside;
+  level.rise = inside - outside;
+  return level.rise > 0 ? std::optional(level) : std::nullopt;
+}
+
+bool is_real(const Ledger& ledger, const Level& level, std::optional<size_t> column) {
+  if (level.rise < 4 * level.noise || level.mean_rise() < ledger.typical / 50) return false;
+  const auto growth = [&](std::span<const float> values) {
+    const auto [inside, outside] = level.sides(values);
+    return outside > 0 ? inside / outside - 1 : 0;
+  };
+  // No slow core makes a thread sleep.
+  if (!ledger.blocked.empty()) {
+    const auto [inside, outside] = level.sides(ledger.blocked);
+    if (inside - outside > 0.5 * level.rise && level.rise > 0.03 * level.base) return true;
+  }
+  // On a shared machine every scope slows down now and then, each in its own measure.
+  double mood = ledger.core_speed.empty() ? 0 : std::max(growth(ledger.core_speed), 0.0);
+  double others = 0;
+  for (size_t other = 0; column && other < ledger.usual.size(); ++other) {
+    if (other != column && ledger.is_large(other)) others = std::max(others, growth(ledger.loop.columns[other].ns));
+  }
+  const bool steady_core = ledger.core_speed.empty() || quantile(ledger.core_speed, 0.9) < 1.15;
+  const double margin = steady_core ? 0.08 : column ? 0.3 : 0.45;
+  return level.rise > level.base * (margin + std::max(mood, std::min(2 * others, 1.5)));
+}
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,34 @@
+// Finds the stretch of steps in which a time was lastingly higher.
+#pragma once
+
+#include "diagnose/ledger.hpp"
+
+namespace stepscope::diagnose {
+
+struct Level {
+  size_t first = 0;
+  size_t end = 0;
+  bool drifts = false;  // from nothing at `first` to `rise` at the end; else it is `rise` throughout
+  double base = 0;
+  double rise = 0;
+  double noise = 0;  // of the medians of blocks of steps, around this model
+
+  [[nodiscard]] size_t size() const { return end - first; }
+  [[nodiscard]] double mean_rise() const { return drifts ? rise / 2 : rise; }
+  [[nodiscard]] Claim claim() const;
+
+  // The medians of other values of the same steps: where it is in full force, and where it is not.
+  struct Sides {
+    double inside;
+    double outside;
+  };
+  [[nodiscard]] Sides sides(std::span<const float> values) const;
+};
+
+// The shift, episode or drift that fits best. It may be mere noise.
+std::optional<Level> fit_level(std::span<const float> values);
+
+// Whether a level in that column, or without one in the whole step, is more than the machine's moods.
+bool is_real(const Ledger& ledger, const Level& level, std::optional<size_t> column);
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,162 @@
+// Memory that is still growing when the run ends.
+#include <cmath>
+#include <utility>
+
+#include "diagnose/detectors.hpp"
+#include "diagnose/wording.hpp"
+
+namespace stepscope::diagnose {
+namespace {
+
+constexpr size_t kSegments = 24;
+constexpr size_t kFewestSegments = 5;
+constexpr size_t kFewestSteps = 20;
+constexpr double kLeastGrowth = 8e6;
+
+struct Growth {
+  size_t first_row;
+  double per_step;
+  double from;
+  double to;
+};
+
+// The lowest level in each stretch of steps, as what a step needs for a moment is no growth.
+struct Floor {
+  Floor(const Loop& loop, const Points& points) {
+    size_t last_segment = SIZE_MAX;
+    for (const auto& [time, value] : points) {
+      if (time < loop.steps.front()->start || time > loop.steps.back()->end) continue;
+      const size_t row = loop.row_at(time);
+      if (std::exchange(last_segment, row * kSegments / loop.size()) != row * kSegments / loop.size()) {
+        rows.emplace_back();
+        bytes.push_back(INFINITY);
+      }
+      if (value >= bytes.back()) continue;
+      rows.back() = static_cast<float>(row);
+      bytes.back() = static_cast<float>(value);
+    }
+  }
+
+  Times rows;
+  Times bytes;
+};
+
+// A cache stops growing, or grows ever more slowly. A leak may pause, but no longer than before.
+bool has_levelled_off(std::span<const float> rows, std::span<const float> bytes, double per_step) {
+  const double little = (bytes.back() - bytes.front()) / 50;
+  size_t longest_pause = 0;
+  size_t pause = 0;
+  for (size_t index = 1; index < bytes.size(); ++index) {
+    const bool grew = bytes[index] > bytes[index - 1 - pause] + little;
+    if (grew) longest_pause = std::max(longest_pause, pause);
+    pause = grew ? 0 : pause + 1;
+  }
+  const size_t late = bytes.size() / 2;
+  return pause > longest_pause + 1 || fit_line(rows.subspan(late), bytes.subspan(late)).slope < per_step / 2;
+}
+
+std::optional<Growth> find_growth(const Loop& loop, const Points& points) {
+  const Floor floor(loop, points);
+  const size_t count = floor.rows.size();
+  if (count < kFewestSegments || loop.size() < kFewestSteps) return std::nullopt;
+  size_t first = 0;
+  double best_fit = 0;
+  for (size_t start = 0; start + kFewestSegments <= count; ++start) {
+    Times ramp = floor.rows;
+    for (float& row : ramp) row = std::max(row, floor.rows[start]);
+    if (const double fit = correlation(ramp, floor.bytes); fit > best_fit + 1e-4) {
+      best_fit = fit;
+      first = start;
+    }
+  }
+  const auto rows = std::span(floor.rows).subspan(first);
+  const auto bytes = std::span(floor.bytes).subspan(first);
+  const double grown = bytes.back() - bytes.front();
+  const double per_step = fit_line(rows, bytes).slope;
+  double largest_jump = 0;
+  for (size_t index = 1; index < bytes.size(); ++index) {
+    largest_jump = std::max<double>(largest_jump, bytes[index] - bytes[index - 1]);
+  }
+  if (best_fit < 0.9 || grown < std::max(kLeastGrowth, bytes.front() / 100.0) ||
+      largest_jump > 0.45 * grown || has_levelled_off(rows, bytes, per_step)) {
+    return std::nullopt;
+  }
+  return Growth{first == 0 ? 0 : static_cast<size_t>(rows.front()), per_step, bytes.front(), bytes.back()};
+}
+
+std::optional<double> last_of(const ProcessFacts& facts, std::string_view counter, int64_t until) {
+  const Points& points = facts.counter(counter);
+  const auto after = std::ranges::upper_bound(points, until, {}, &Point::time);
+  return after == points.begin() ? std::nullopt : std::optional(std::prev(after)->value);
+}
+
+std::optional<double> room_on_host(const ProcessFacts& facts, const Growth& growth, int64_t time) {
+  std::optional<double> room = last_of(facts, "machine_memory_available_bytes", time);
+  // A cgroup's own use includes the page cache, which gives way.
+  if (const auto limit = last_of(facts, "cgroup_memory_limit_bytes", time)) {
+    room = std::min(room.value_or(INFINITY), *limit - growth.to);
+  }
+  return room;
+}
+
+// The allocator can also use what it has reserved.
+std::optional<double> room_on_device(const ProcessFacts& facts, const std::string& device, double spare, int64_t time) {
+  const std::string gpu = "gpu" + device.substr(std::min(device.find_first_of("0123456789"), device.size()));
+  const auto total = last_of(facts, gpu + "_memory_total_bytes", time);
+  const auto used = last_of(facts, gpu + "_memory_used_bytes", time);
+  return total && used ? std::optional(*total - *used + spare) : std::nullopt;
+}
+
+Finding& report(const Loop& loop, const Growth& growth, const std::string& what, const std::string& source,
+                std::optional<double> room, Findings& findings) {
+  Finding& finding = findings.emplace_back(Finding{
+      .kind = "memory_growth",
+      .step_name = std::string(loop.name),
+      .steps = {{loop.steps[growth.first_row]->number, loop.steps.back()->number}},
+      .summary = what + " grows by " + say::bytes(growth.per_step) + " a step, from " +
+                 say::bytes(growth.from) + " to " + say::bytes(growth.to) + " so far.",
+      .advice = "Look for a list or dict that gains an entry in each step. Keep loss.item() or"
+                " tensor.detach(), as a tensor holds on to its graph.",
+      .evidence = {{"source", source},
+                   {"bytes_per_step", growth.per_step},
+                   {"bytes", int64_t{std::llround(growth.to)}}}});
+  if (room) {
+    const double left = std::floor(std::clamp(*room / growth.per_step, 0.0, 1e15));
+    finding.summary += " At that rate it runs out in " + say::number(left) + " more steps.";
+    finding.evidence.emplace_back("steps_left", static_cast<int64_t>(left));
+  }
+  return finding;
+}
+
+void find_on_devices(const Loop& loop, const ProcessFacts& facts, Findings& findings) {
+  constexpr std::string_view kSuffix = "_allocated_bytes";
+  const int64_t end = loop.steps.back()->end;
+  for (const auto& [name, allocated] : facts.counters) {
+    if (!name.ends_with(kSuffix)) continue;
+    const std::string device(name.substr(0, name.size() - kSuffix.size()));
+    const double used = last_of(facts, name, end).value_or(0);
+    const double spare = last_of(facts, device + "_reserved_bytes", end).value_or(used) - used;
+    if (const auto growth = find_growth(loop, allocated)) {
+      report(loop, *growth, "Allocated memory on " + device, device, room_on_device(facts, device, spare, end), findings);
+    } else if (const auto reserved = find_growth(loop, facts.counter(device + "_reserved_bytes"))) {
+      Finding& finding = report(loop, *reserved, "Reserved memory on " + device, device,
+                                room_on_device(facts, device, 0, end), findings);
+      finding.summary += " Tensors hold " + say::bytes(used) + " of it: it is fragmenting.";
+      finding.advice = "Pad inputs to a few sizes, or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+      finding.evidence.emplace_back("fragmented_bytes", int64_t{std::llround(spare)});
+    }
+  }
+}
+
+}  // namespace
+
+void find_memory_growth(const RankFacts& rank, const Loop& loop, Findings& findings) {
+  const ProcessFacts& facts = rank.processes.at(loop.process);
+  const int64_t end = loop.steps.back()->end;
+  if (const auto growth = find_growth(loop, facts.counter("rss_bytes"))) {
+    report(loop, *growth, "Resident memory", "host", room_on_host(facts, *growth, end), findings);
+  }
+  find_on_devices(loop, facts, findings);
+}
+
+}  // namespace stepscope::diagnose

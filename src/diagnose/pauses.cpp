@@ -1,0 +1,95 @@
+// Collections, compilations and checkpoints, which have scopes of their own.
+#include <cmath>
+#include <utility>
+
+#include "diagnose/detectors.hpp"
+#include "diagnose/places.hpp"
+#include "diagnose/wording.hpp"
+#include "read/json.hpp"
+
+namespace stepscope::diagnose {
+namespace {
+
+struct Pause {
+  Role role;
+  std::string_view kind;
+  const char* what;
+  const char* advice;
+};
+
+constexpr std::array<Pause, 3> kPauses{{
+    {Role::gc, "gc", "Garbage collection",
+     "Call gc.freeze() after set-up, so that collections skip the objects that stay, and keep fewer"
+     " Python objects alive."},
+    {Role::compile, "compile", "Compiling after the warm-up",
+     "Pad inputs to a few fixed shapes, or mark the size that varies as dynamic. TORCH_LOGS=recompiles"
+     " and JAX_EXPLAIN_CACHE_MISSES=1 say what changed."},
+    {Role::checkpoint, "checkpoint", "Saving checkpoints",
+     "Save less often, or in the background, as torch.distributed.checkpoint.async_save does."},
+}};
+
+// They hold the GIL, so the loop stood still wherever it was.
+void add_others_collections(Ledger& ledger, Times& times) {
+  for (size_t row = 0; row < ledger.loop.others_gc.size(); ++row) {
+    if (const float time = ledger.loop.others_gc[row]; time > ledger.typical / 10) {
+      times[row] += static_cast<float>(ledger.take(row, time));
+    }
+  }
+}
+
+void find(Ledger& ledger, const Pause& pause, Times& times, std::optional<size_t> column) {
+  // Young collections come in every step, and are a finding only if they add up to much.
+  const bool steady = median(times) >= ledger.typical / 20;
+  const double least = pause.role == Role::gc && !steady ? ledger.typical / 20 : 0;
+  Claim claim;
+  for (size_t row = 0; row < times.size(); ++row) {
+    if (times[row] > least) claim.add(row, times[row]);
+  }
+  if (pause.role == Role::gc && !steady) claim = claim.without_small();
+  if (!ledger.matters(claim.cost())) return;
+
+  Finding& finding = ledger.report(pause.kind, claim, column);
+  const double each = median(claim.ns);
+  finding.summary = std::string(pause.what) + " took " + say::time(each) + " " + ledger.say_when(claim) + ".";
+  finding.advice = pause.advice;
+  finding.evidence.emplace_back("pause_ns", int64_t{std::llround(each)});
+  if (!column) return;
+  Blame(ledger.loop, *column, 0, ledger.mask(claim)).place(finding, claim.rows);
+  for (const read::Arg& arg : read::parse_args(ledger.loop.columns[*column].args)) {
+    if (arg.name == "generation" && !arg.is_text && arg.value.size() == 1) {
+      finding.evidence.emplace_back(arg.name, int64_t{arg.value[0] - '0'});
+      finding.summary += " The longest was of generation " + arg.value + ".";
+    } else if (arg.name == "function" && pause.role == Role::compile) {
+      finding.evidence.emplace_back(arg.name, arg.value);
+      finding.summary += " The longest was of " + arg.value + ".";
+    }
+  }
+}
+
+}  // namespace
+
+void find_pauses(Ledger& ledger) {
+  Loop& loop = ledger.loop;
+  for (const Pause& pause : kPauses) {
+    Times times;
+    std::optional<size_t> largest;
+    double most = 0;
+    for (size_t index = 0; index < loop.columns.size(); ++index) {
+      Times& cells = loop.columns[index].ns;
+      if (loop.columns[index].role != pause.role) continue;
+      if (const double all = sum(cells); all > most) {
+        most = all;
+        largest = index;
+      }
+      times.resize(loop.size());
+      for (size_t row = 0; row < cells.size(); ++row) times[row] += std::exchange(cells[row], 0);
+    }
+    if (pause.role == Role::gc && !loop.others_gc.empty()) {
+      times.resize(loop.size());
+      add_others_collections(ledger, times);
+    }
+    if (!times.empty()) find(ledger, pause, times, largest);
+  }
+}
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,109 @@
+#include "diagnose/robust.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "format/bytes.hpp"
+
+namespace stepscope::diagnose {
+namespace {
+
+// Not at even distances, which could keep time with something periodic.
+template <class Get>
+std::vector<float> pick(size_t count, size_t most, Get get) {
+  std::vector<float> picked(std::min(count, most));
+  for (size_t index = 0; index < picked.size(); ++index) {
+    const size_t first = index * count / picked.size();
+    const size_t width = (index + 1) * count / picked.size() - first;
+    picked[index] = get(first + (index * 0x9e3779b97f4a7c15 >> 32) % width);
+  }
+  return picked;
+}
+
+double nth(std::vector<float> values, double share) {
+  if (values.empty()) return 0;
+  const auto place =
+      values.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
+struct Moments {
+  Moments(std::span<const float> xs, std::span<const float> ys) {
+    double count = 0;
+    for (size_t index = 0; index < xs.size(); ++index) {
+      if (!std::isfinite(xs[index]) || !std::isfinite(ys[index])) continue;
+      const double dx = xs[index] - x;
+      const double dy = ys[index] - y;
+      x += dx / ++count;
+      y += dy / count;
+      xx += dx * (xs[index] - x);
+      yy += dy * (ys[index] - y);
+      xy += dx * (ys[index] - y);
+    }
+  }
+
+  double x = 0;
+  double y = 0;
+  double xx = 0;
+  double yy = 0;
+  double xy = 0;
+};
+
+}  // namespace
+
+double quantile(std::span<const float> values, double share, size_t most) {
+  return nth(pick(values.size(), most, [&](size_t index) { return values[index]; }), share);
+}
+
+double jitter(std::span<const float> values) {
+  constexpr double kToDeviation = 1.0483;
+  if (values.size() < 2) return 0;
+  const auto distance = [&](size_t index) { return std::abs(values[index + 1] - values[index]); };
+  // A lower quantile than the median would do for spikes, but not for clocks that tick coarsely.
+  return kToDeviation * nth(pick(values.size() - 1, 4096, distance), 0.5);
+}
+
+double sum(std::span<const float> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
+
+double mean(std::span<const float> values) {
+  return values.empty() ? 0 : sum(values) / static_cast<double>(values.size());
+}
+
+double weighted_median(std::vector<float> values) {
+  std::ranges::sort(values, std::greater());
+  double left = sum(values) / 2;
+  for (const float value : values) {
+    if ((left -= value) <= 0) return value;
+  }
+  return 0;
+}
+
+double correlation(std::span<const float> xs, std::span<const float> ys) {
+  const Moments moments(xs, ys);
+  return moments.xx > 0 && moments.yy > 0 ? moments.xy / std::sqrt(moments.xx * moments.yy) : 0;
+}
+
+Line fit_line(std::span<const float> xs, std::span<const float> ys) {
+  const Moments moments(xs, ys);
+  const double slope = moments.xx > 0 ? moments.xy / moments.xx : 0;
+  return {moments.y - slope * moments.x, slope};
+}
+
+std::optional<int64_t> period_of(std::span<const int64_t> numbers) {
+  if (numbers.size() < 3) return std::nullopt;
+  std::vector<float> distances;
+  for (size_t index = 1; index < numbers.size(); ++index) {
+    distances.push_back(static_cast<float>(format::wrapping_sub(numbers[index], numbers[index - 1])));
+  }
+  const double usual = median(distances);
+  const auto near = std::ranges::count_if(
+      distances, [&](float distance) { return std::abs(distance - usual) <= usual / 20; });
+  const bool regular = usual > 1 && usual < 1e15 && near * 4 >= std::ssize(distances) * 3;
+  return regular ? std::optional(std::llround(usual)) : std::nullopt;
+}
+
+}  // namespace stepscope::diagnose

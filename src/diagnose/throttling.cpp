@@ -1,0 +1,58 @@
+// Time that a limit took: a cgroup's quota, or a GPU's heat or power.
+#include <utility>
+
+#include "diagnose/detectors.hpp"
+#include "diagnose/machine.hpp"
+#include "diagnose/wording.hpp"
+
+namespace stepscope::diagnose {
+
+void find_cpu_throttling(Ledger& ledger, Times& waited) {
+  Times lost(waited.size());
+  ledger.for_each_interval("cgroup_throttled_ns", [&](int64_t from, int64_t until, double held) {
+    double all = 0;
+    ledger.for_each_row(from, until, [&](size_t row, double part) { all += part * waited[row]; });
+    if (held <= 0 || held < all / 3) return;
+    ledger.for_each_row(from, until, [&](size_t row, double /*part*/) {
+      lost[row] += std::exchange(waited[row], 0);
+    });
+  });
+  Finding* finding = report_machine(ledger, lost, "throttling", "cgroup",
+                                    "The cgroup's CPU quota held the loop back");
+  if (finding == nullptr) return;
+  finding->advice = "Raise the container's CPU limit, or use fewer threads and loader workers.";
+  if (const Points& limit = ledger.facts.counter("cgroup_cpu_limit_cores"); !limit.empty()) {
+    finding->evidence.emplace_back("limit_cores", limit.back().value);
+  }
+}
+
+void find_gpu_throttling(Ledger& ledger) {
+  constexpr std::string_view kSuffix = "_throttled";
+  for (const auto& [name, readings] : ledger.facts.counters) {
+    if (!name.starts_with("gpu") || !name.ends_with(kSuffix)) continue;
+    const std::string gpu(name.substr(0, name.size() - kSuffix.size()));
+    const Points& clocks = ledger.facts.counter(gpu + "_sm_clock_mhz");
+    if (clocks.empty()) continue;
+    const double full = std::ranges::max(clocks, {}, &Point::value).value;
+    double lowest = full;
+    Times lost(ledger.loop.size());
+    ledger.for_each_interval(name, [&](int64_t from, int64_t until, double throttled) {
+      const auto after = std::ranges::upper_bound(clocks, until, {}, &Point::time);
+      if (throttled == 0 || after == clocks.begin() || full <= 0) return;
+      const double clock = std::prev(after)->value;
+      lowest = std::min(lowest, clock);
+      // No more than the lower clock accounts for.
+      ledger.for_each_row(from, until, [&](size_t row, double part) {
+        lost[row] += static_cast<float>(ledger.take(row, part * ledger.span(row) * (1 - clock / full)));
+      });
+    });
+    Finding* finding = report_machine(ledger, lost, "throttling", gpu,
+                                      gpu + " lowered its clock from " + say::number(full) + " to " +
+                                          say::number(lowest) + " MHz, which held the loop back");
+    if (finding == nullptr) continue;
+    finding->advice = "Check its cooling and power limit: `nvidia-smi -q -d PERFORMANCE` names the reason.";
+    finding->evidence.insert(finding->evidence.end(), {{"clock_mhz", lowest}, {"full_clock_mhz", full}});
+  }
+}
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "diagnose/loop.hpp"
+
+namespace stepscope::diagnose {
+
+struct WarmUp {
+  std::string step_name;
+  format::Range steps;
+  int64_t extra_ns = 0;  // beyond as many typical steps
+  int64_t compile_ns = 0;
+};
+
+// Takes out of `loop` the steps that say nothing of the rest: its warm-up, those that an operator
+// window slowed, and `other`. With `from_start` false, its first steps are not the program's first.
+std::optional<WarmUp> set_apart(Loop& loop, bool from_start, const read::Step* other = nullptr);
+
+}  // namespace stepscope::diagnose

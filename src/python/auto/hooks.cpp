@@ -1,0 +1,186 @@
+// The ways into PyTorch's calls: a wrapper for functions, a type's slot for modules, and the
+// optimizers' global hooks.
+#include <Python.h>
+#include <structmember.h>
+
+#include <string_view>
+
+#include "python/auto/torch_calls.hpp"
+
+namespace stepscope::python {
+namespace {
+
+struct Hook {
+  PyObject base;
+  vectorcallfunc call;
+  PyObject* target;
+  PyObject* scope;
+  Around around;
+};
+
+constexpr std::array<std::pair<std::string_view, Around>, 7> kKinds{{
+    {"new_epoch", around_new_epoch},
+    {"fetch", around_fetch},
+    {"compiled", around_compiled},
+    {"backward", around_backward},
+    {"scaler", around_scaler},
+    {"checkpoint", around_checkpoint},
+    {"collective", around_collective},
+}};
+
+PyTypeObject* hook_type = nullptr;
+ternaryfunc real_module_call = nullptr;
+
+Hook& as_hook(PyObject* self) { return *reinterpret_cast<Hook*>(self); }
+
+PyObject* call_hook(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
+  const Hook& hook = as_hook(self);
+  const Call call{hook.target, args, count, keywords};
+  return auto_on() ? hook.around(call, hook.scope) : call();
+}
+
+PyObject* new_hook(PyObject* target, Around around, PyObject* scope) {
+  PyObject* self = PyType_GenericAlloc(hook_type, 0);
+  if (self == nullptr) return nullptr;
+  Hook& hook = as_hook(self);
+  hook.call = call_hook;
+  hook.target = Py_NewRef(target);
+  hook.scope = Py_XNewRef(scope);
+  hook.around = around;
+  return self;
+}
+
+PyObject* make_hook(PyObject* /*module*/, PyObject* args) {
+  PyObject* target = nullptr;
+  const char* kind = nullptr;
+  PyObject* scope = nullptr;
+  if (PyArg_ParseTuple(args, "Os|O", &target, &kind, &scope) == 0) return nullptr;
+  for (const auto& [name, around] : kKinds) {
+    if (name == kind) return new_hook(target, around, scope);
+  }
+  return PyErr_Format(PyExc_ValueError, "no hook is of the kind %s", kind);
+}
+
+int visit_hook(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(as_hook(self).target);
+  return 0;
+}
+
+void free_hook(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  Py_XDECREF(as_hook(self).target);
+  Py_XDECREF(as_hook(self).scope);
+  PyObject_GC_Del(self);
+  Py_DECREF(type);
+}
+
+PyObject* bind_hook(PyObject* self, PyObject* instance, PyObject* /*type*/) {
+  return is_given(instance) ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+// It passes for its target, also to `inspect`, and is pickled by name as a function is.
+PyObject* hook_attribute(PyObject* self, PyObject* name) {
+  for (const char* own : {"__call__", "__get__", "__wrapped__", "__reduce__", "__reduce_ex__"}) {
+    if (PyUnicode_CompareWithASCIIString(name, own) == 0) return PyObject_GenericGetAttr(self, name);
+  }
+  return PyObject_GetAttr(as_hook(self).target, name);
+}
+
+int set_hook_attribute(PyObject* self, PyObject* name, PyObject* value) {
+  return PyObject_SetAttr(as_hook(self).target, name, value);
+}
+
+PyObject* reduce_hook(PyObject* self, PyObject* /*unused*/) {
+  return PyObject_GetAttrString(as_hook(self).target, "__qualname__");
+}
+
+PyObject* show_hook(PyObject* self) { return PyObject_Repr(as_hook(self).target); }
+
+PyObject* call_module(PyObject* module, PyObject* args, PyObject* keywords) {
+  if (!auto_on() || Loop::here().forwards > 0) return real_module_call(module, args, keywords);
+  return around_module(real_module_call, module, args, keywords);
+}
+
+// Every class with a `__call__` written in Python has one function in this slot, which looks that
+// method up. Python code cannot see the slot; assigning to `__call__` resets it.
+PyObject* hook_module_class(PyObject* /*module*/, PyObject* given) {
+  if (!PyType_Check(given)) return PyErr_Format(PyExc_TypeError, "not a class");
+  ternaryfunc& slot = reinterpret_cast<PyTypeObject*>(given)->tp_call;
+  if (real_module_call == nullptr) real_module_call = slot;
+  if (slot == real_module_call && slot != nullptr) slot = call_module;
+  return PyBool_FromLong(slot == call_module ? 1 : 0);
+}
+
+// Returns the arguments with the closure wrapped, or None if there is none.
+PyObject* wrap_closure(PyObject* args, PyObject* keywords) {
+  if (!PyTuple_Check(args) || !PyDict_Check(keywords)) Py_RETURN_NONE;
+  const bool by_position = PyTuple_GET_SIZE(args) == 2;
+  PyObject* closure = by_position                       ? PyTuple_GET_ITEM(args, 1)
+                      : PyDict_GET_SIZE(keywords) > 0 ? PyDict_GetItemString(keywords, "closure")
+                                                      : nullptr;
+  // Another kind of callable may be an argument that the optimizer looks into.
+  if (closure == nullptr || (by_position && !PyFunction_Check(closure)) ||
+      PyCallable_Check(closure) == 0) {
+    Py_RETURN_NONE;
+  }
+  const Owned hook(new_hook(closure, around_closure, nullptr));
+  if (!hook) return nullptr;
+  if (by_position) return Py_BuildValue("(OO)O", PyTuple_GET_ITEM(args, 0), hook.get(), keywords);
+  const Owned copy(PyDict_Copy(keywords));
+  if (!copy || PyDict_SetItemString(copy.get(), "closure", hook.get()) != 0) return nullptr;
+  return PyTuple_Pack(2, args, copy.get());
+}
+
+PyObject* before_update(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+  if (!auto_on() || count != 3 || Loop::here().opaque > 0) Py_RETURN_NONE;
+  Loop& loop = Loop::here();
+  if (!begin_update(loop, args[0], reinterpret_cast<PyObject*>(PyEval_GetFrame()))) return nullptr;
+  return wrap_closure(args[1], args[2]);
+}
+
+PyObject* after_update(PyObject* /*module*/, PyObject* const* /*args*/, Py_ssize_t /*count*/) {
+  if (Loop::here().opaque > 0) Py_RETURN_NONE;
+  return end_update(Loop::here(), false) ? Py_NewRef(Py_None) : nullptr;
+}
+
+std::array<PyMethodDef, 5> functions{{
+    {"hook", make_hook, METH_VARARGS, nullptr},
+    {"hook_module_class", hook_module_class, METH_O, nullptr},
+    {"before_update", as_method(before_update), METH_FASTCALL,
+     "before_update(optimizer, args, kwargs, /)\n--\n\n"},
+    {"after_update", as_method(after_update), METH_FASTCALL,
+     "after_update(optimizer, args, kwargs, /)\n--\n\n"},
+}};
+
+}  // namespace
+
+bool add_hooks(PyObject* module) {
+  static std::array<PyMemberDef, 3> members{
+      {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Hook, call), READONLY, nullptr},
+       {"__wrapped__", T_OBJECT, offsetof(Hook, target), READONLY, nullptr}}};
+  static std::array<PyMethodDef, 2> methods{{{"__reduce__", reduce_hook, METH_NOARGS, nullptr}}};
+  const auto slot = [](int id, auto* function) {
+    return PyType_Slot{id, reinterpret_cast<void*>(function)};
+  };
+  std::array slots{slot(Py_tp_dealloc, free_hook),
+                   slot(Py_tp_traverse, visit_hook),
+                   slot(Py_tp_call, PyVectorcall_Call),
+                   slot(Py_tp_descr_get, bind_hook),
+                   slot(Py_tp_getattro, hook_attribute),
+                   slot(Py_tp_setattro, set_hook_attribute),
+                   slot(Py_tp_repr, show_hook),
+                   slot(Py_tp_members, members.data()),
+                   slot(Py_tp_methods, methods.data()),
+                   PyType_Slot{}};
+  PyType_Spec spec{"stepscope._record.Hook", sizeof(Hook), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+                       Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE |
+                       Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots.data()};
+  hook_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+  return hook_type != nullptr && PyModule_AddFunctions(module, functions.data()) == 0;
+}
+
+}  // namespace stepscope::python

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "python/auto/auto.hpp"
+#include "watch/step_rule.hpp"
+
+namespace stepscope::python {
+
+// Python's own parts, given by set_loop_helpers().
+struct LoopHelpers {
+  PyObject* is_grad_enabled = nullptr;
+  PyObject* is_loader_worker = nullptr;
+  PyObject* watch_parameters = nullptr;
+  PyObject* check_parameters = nullptr;
+  PyObject* note_loader = nullptr;
+};
+extern LoopHelpers loop_helpers;
+
+// Holds an exception while more Python code runs. A later one, as from a signal, takes its place.
+class HeldError {
+ public:
+  void take();
+  // False if there was one.
+  bool give_back();
+
+ private:
+  std::array<PyObject*, 3> parts_{};
+};
+
+// One Python thread: which hooked calls it is inside, and its steps.
+class Loop final : public watch::StepRule::Sink {
+ public:
+  static Loop& here() {
+    const PyThreadState* state = PyThreadState_Get();
+    return state->id == last_thread_ ? *last_ : find(state);
+  }
+
+  // Calls `use(rule)`, unless the program makes its own steps. False with an exception set, which
+  // may have been set before.
+  template <class Use>
+  bool tell(Use use) {
+    if (!prepare()) return PyErr_Occurred() == nullptr;
+    ++opaque;
+    error_.take();
+    use(rule_);
+    --opaque;
+    return error_.give_back();
+  }
+
+  static bool settle_all(bool failed);
+  static bool withdraw_all();
+
+  [[nodiscard]] bool wants_parameters() const {
+    return !rule_.has_seen_optimizer() && !driven && stepscope_host_program_marks() == 0;
+  }
+  [[nodiscard]] bool has_stepped() const { return rule_.has_stepped(); }
+
+  int opaque = 0;  // inside a call in which no other counts, such as a fetch
+  int forwards = 0;
+  int updates = 0;
+  PyObject* update_scope = nullptr;
+  PyObject* update_frame = nullptr;  // owned; the optimizer has failed if it is gone from the stack
+  bool in_collective = false;
+  bool driven = false;
+
+ private:
+  using Name = watch::StepRule::Name;
+
+  explicit Loop(const PyThreadState* thread) : thread_(thread) {}
+  static Loop& find(const PyThreadState* state);
+  static void destroy(PyObject* capsule);
+  bool prepare();
+
+  int64_t now() override;
+  uint64_t begin(Name name, watch::StepRule::Number number, int64_t time) override;
+  void end(Name name, uint64_t token, int64_t time) override;
+  void withdraw(Name name, uint64_t token) override;
+  void note_rule(std::string_view rule) override;
+  Parameters check_parameters() override;
+
+  static inline uint64_t last_thread_ = 0;
+  static inline Loop* last_ = nullptr;
+
+  const PyThreadState* thread_;
+  uint32_t recording_ = 0;
+  watch::StepRule rule_{*this};
+  HeldError error_;
+  std::string_view noted_rule_;
+};
+
+}  // namespace stepscope::python

@@ -1,0 +1,105 @@
+#include "python/auto/phases.hpp"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "os/process.hpp"
+#include "python/auto/stacks.hpp"
+#include "python/record/scopes.hpp"
+
+namespace stepscope::python {
+namespace {
+
+constexpr std::array kNames{"data", "forward", "backward", "optimizer", "checkpoint", "compiled"};
+
+std::array<PyObject*, kNames.size()> scopes{};
+std::array<bool, kNames.size()> muted{};
+bool entering_own = false;
+
+bool is_text(PyObject* str, const char* text) {
+  return is_given(str) && PyUnicode_CompareWithASCIIString(str, text) == 0;
+}
+
+PyObject* set_phase_scopes(PyObject* /*module*/, PyObject* by_name) {
+  for (size_t phase = 0; phase < kNames.size(); ++phase) {
+    // Earlier ones are kept, as a thread may be inside them.
+    scopes.at(phase) = PyMapping_GetItemString(by_name, kNames.at(phase));
+    if (scopes.at(phase) == nullptr) return nullptr;
+  }
+  Py_RETURN_NONE;
+}
+
+uint32_t register_collection(int generation) {
+  const std::string args = "{\"generation\": " + std::to_string(generation) + "}";
+  const stepscope_scope_info info{stepscope_str("gc"), stepscope_str("gc"),
+                                  stepscope_str(args.c_str())};
+  return stepscope_site_register(&info);
+}
+
+// It runs amid any allocation, so it runs no Python code. Collections never overlap.
+PyObject* on_collection(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+  constexpr int64_t kWorthAPlace = 2'000'000;
+  static const std::array sites{register_collection(0), register_collection(1),
+                                register_collection(2)};
+  static stepscope_token token = 0;
+  static int64_t start = 0;
+  if (count != 2 || !PyUnicode_Check(args[0]) || !PyDict_Check(args[1])) Py_RETURN_NONE;
+  if (token != 0) {
+    if (os::monotonic_ns() - start > kWorthAPlace) note_call(CallKind::collection);
+    stepscope_scope_end(std::exchange(token, 0));
+  }
+  // Any process collects, and that alone must not give it a capture.
+  if (!auto_on() || !has_made_steps() || !is_text(args[0], "start")) Py_RETURN_NONE;
+  PyObject* generation = PyDict_GetItemString(args[1], "generation");
+  const long index = generation != nullptr && PyLong_Check(generation) ? PyLong_AsLong(generation) : 0;
+  start = os::monotonic_ns();
+  token = stepscope_site_begin(sites.at(static_cast<size_t>(std::clamp(index, 0L, 2L))));
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 3> functions{{
+    {"set_phase_scopes", set_phase_scopes, METH_O, nullptr},
+    {"on_collection", as_method(on_collection), METH_FASTCALL, nullptr},
+}};
+
+}  // namespace
+
+PyObject* scope_of(Phase phase) {
+  const auto index = static_cast<size_t>(phase);
+  return muted.at(index) ? nullptr : scopes.at(index);
+}
+
+bool enter_own_scope(PyObject* scope) {
+  if (scope == nullptr) return true;
+  entering_own = true;
+  const Owned entered(scope_enter(scope, false));
+  entering_own = false;
+  return entered != nullptr;
+}
+
+bool exit_own_scope(PyObject* scope, bool failed) {
+  return scope == nullptr || Owned(scope_exit(scope, failed)) != nullptr;
+}
+
+void note_program_scope(PyObject* name, PyObject* cat) {
+  if (entering_own) return;
+  for (const Phase phase : {Phase::forward, Phase::backward, Phase::optimizer}) {
+    const auto index = static_cast<size_t>(phase);
+    if (is_text(name, kNames.at(index))) muted.at(index) = true;
+  }
+  // The diagnosis knows these two by their category.
+  for (const Phase phase : {Phase::data, Phase::checkpoint}) {
+    const auto index = static_cast<size_t>(phase);
+    if (is_text(name, kNames.at(index)) && is_text(cat, kNames.at(index))) muted.at(index) = true;
+  }
+}
+
+void unmute_phases() {
+  muted = {};
+  meet_scopes_again();
+}
+
+bool add_phases(PyObject* module) { return PyModule_AddFunctions(module, functions.data()) == 0; }
+
+}  // namespace stepscope::python

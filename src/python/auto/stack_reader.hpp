@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "python/auto/code_copy.hpp"
+#include "python/auto/frame_layout.hpp"
+#include "watch/stack_source.hpp"
+
+namespace stepscope::python {
+
+// Reads Python stacks without the GIL. It follows no pointer itself: the kernel copies for it, and
+// refuses where a thread has freed the memory meanwhile.
+class StackReader final : public watch::StackSource {
+ public:
+  // Files under `platform` belong to Python, a framework or stepscope.
+  StackReader(FrameLayout layout, std::vector<std::string> platform);
+
+  std::vector<Thread> threads() override;
+  bool read(uintptr_t thread, Positions& positions) override;
+  std::vector<format::Frame> describe(const Positions& positions) override;
+
+  // These two may be called beside the others.
+  [[nodiscard]] format::Frame::Owner owner_of(std::string_view file) const;
+  void name_threads(std::map<unsigned long, std::string> names);
+
+ private:
+  static constexpr size_t kPage = 4096;
+
+  struct Known {
+    CodeCopy code;
+    format::Frame::Owner owner;
+  };
+
+  template <class T>
+  bool peek(uintptr_t address, T& value);
+
+  FrameLayout layout_;
+  std::vector<std::string> platform_;
+  PyInterpreterState* interpreter_ = PyInterpreterState_Get();
+  std::unordered_map<uintptr_t, Known> codes_;
+  uintptr_t page_address_ = 0;
+  std::array<char, kPage> page_{};
+
+  std::mutex names_mutex_;
+  std::map<unsigned long, std::string> names_;
+};
+
+}  // namespace stepscope::python

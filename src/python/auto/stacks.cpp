@@ -1,0 +1,198 @@
+#include "python/auto/stacks.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "journal/entries.hpp"
+#include "os/process.hpp"
+#include "python/auto/loop.hpp"
+#include "python/auto/stack_reader.hpp"
+#include "watch/watchdog.hpp"
+
+namespace stepscope::python {
+namespace {
+
+constexpr int64_t kSecond = 1'000'000'000;
+
+void store(const format::Stack& stack) {
+  format::ByteWriter out;
+  journal::write_stack(out, stack);
+  stepscope_host_stack({out.view().data(), out.size()});
+}
+
+// Of one recording in one process.
+struct Stacks {
+  Stacks(FrameLayout layout, const std::vector<std::string>& platform, PyObject* describe_loop)
+      : own(layout, platform),
+        others(new StackReader(layout, platform)),
+        watchdog(std::unique_ptr<StackReader>(others), store),
+        describe_loop(describe_loop) {}
+
+  StackReader own;
+  StackReader* others;
+  watch::Watchdog watchdog;
+  PyObject* describe_loop;  // lasts as long as its module
+  bool started = false;
+  uint64_t steps = 0;
+  int64_t loop_noted = 0;
+  const PyObject* noted_name = nullptr;
+  std::array<std::pair<uint64_t, int64_t>, 5> calls{};  // how many of each kind, and the last's time
+};
+
+Stacks* stacks = nullptr;
+bool made_steps = false;
+
+// The one that has been still for longest gives way.
+watch::Pulse& pulse_of(const PyThreadState* thread) {
+  const auto handle = reinterpret_cast<uintptr_t>(thread);
+  auto& pulses = stacks->watchdog.pulses;
+  for (watch::Pulse& pulse : pulses) {
+    if (pulse.thread.load(std::memory_order_relaxed) == handle) return pulse;
+  }
+  Loop::here();  // whose end frees the pulse
+  watch::Pulse& taken = *std::ranges::min_element(
+      pulses, {}, [](const watch::Pulse& pulse) { return pulse.turn_start.load(); });
+  taken.reset();
+  taken.thread = handle;
+  return taken;
+}
+
+bool name_threads(PyObject* names) {
+  std::map<unsigned long, std::string> known;
+  PyObject* ident = nullptr;
+  PyObject* name = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(names, &at, &ident, &name) != 0;) {
+    const Text text(name);
+    const stepscope_text bytes = text;
+    known[PyLong_AsUnsignedLongMask(ident)].assign(bytes.data, bytes.size);
+  }
+  stacks->others->name_threads(std::move(known));
+  return PyErr_Occurred() == nullptr;
+}
+
+std::vector<format::Frame> own_frames() {
+  StackReader::Positions positions;
+  if (!stacks->own.read(reinterpret_cast<uintptr_t>(PyThreadState_Get()), positions)) return {};
+  std::vector<format::Frame> frames = stacks->own.describe(positions);
+  watch::keep_telling_frames(frames);
+  return frames;
+}
+
+// Where steps begin, and the lines of the loops around that place.
+bool note_loop() {
+  const int64_t time = os::monotonic_ns();
+  Owned found(PyObject_CallNoArgs(stacks->describe_loop));
+  PyObject* loops = nullptr;
+  PyObject* names = nullptr;
+  if (!found || PyArg_ParseTuple(found.get(), "O!O!", &PyDict_Type, &loops, &PyDict_Type, &names) == 0)
+    return false;
+  if (stacks == nullptr) return true;  // another thread has stopped the recording
+  format::Stack stack{format::StackKind::loop, stepscope_host_track(), "", time, 0, own_frames()};
+  for (format::Frame& frame : stack.frames) {
+    const Owned key(Py_BuildValue("NI", PyUnicode_DecodeUTF8(frame.file.data(), std::ssize(frame.file), "surrogatepass"), frame.line));
+    PyObject* lines = key ? PyDict_GetItemWithError(loops, key.get()) : nullptr;
+    if (lines != nullptr) PyArg_ParseTuple(lines, "II", &frame.loop_first, &frame.loop_last);
+    PyErr_Clear();
+  }
+  store(stack);
+  return name_threads(names);
+}
+
+PyObject* watch_stacks(PyObject* /*module*/, PyObject* args) {
+  PyObject* folders = nullptr;
+  PyObject* describe_loop = nullptr;
+  int now = 0;
+  if (PyArg_ParseTuple(args, "O!Op", &PyTuple_Type, &folders, &describe_loop, &now) == 0)
+    return nullptr;
+  made_steps = false;
+  if (stacks != nullptr && stacks->watchdog.stop()) delete stacks;
+  stacks = nullptr;
+  const auto layout = frame_layout();
+  if (!layout) return PyUnicode_FromString("this Python is newer than stepscope");
+  if (bool copy = false; !os::copy_safely(&copy, reinterpret_cast<uintptr_t>(&made_steps), 1)) {
+    return PyUnicode_FromString("process_vm_readv and /proc/self/mem are both refused");
+  }
+  std::vector<std::string> platform;
+  for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(folders); ++index) {
+    const Text text(PyTuple_GET_ITEM(folders, index));
+    const stepscope_text bytes = text;
+    platform.emplace_back(bytes.data, bytes.size);
+  }
+  stacks = new Stacks(*layout, platform, describe_loop);
+  stacks->others->name_threads({{PyThread_get_thread_ident(), "MainThread"}});
+  stacks->started = now != 0 && stacks->watchdog.start();
+  Py_RETURN_NONE;
+}
+
+PyObject* pause_watchdog(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (stacks != nullptr) stacks->watchdog.stop();
+  Py_RETURN_NONE;
+}
+
+PyObject* resume_watchdog(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (stacks != nullptr && stacks->started && auto_on()) stacks->watchdog.start();
+  Py_RETURN_NONE;
+}
+
+// In a forked child, which has its locks but not its thread.
+PyObject* forget_watchdog(PyObject* /*module*/, PyObject* /*unused*/) {
+  stacks = nullptr;
+  Py_RETURN_NONE;
+}
+
+PyObject* note_call_from_python(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (auto_on()) note_call(CallKind::compile);
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 6> functions{{
+    {"forget_watchdog", forget_watchdog, METH_NOARGS, nullptr},
+    {"watch_stacks", watch_stacks, METH_VARARGS, nullptr},
+    {"pause_watchdog", pause_watchdog, METH_NOARGS, nullptr},
+    {"resume_watchdog", resume_watchdog, METH_NOARGS, nullptr},
+    {"note_compile_call", note_call_from_python, METH_NOARGS, nullptr},
+}};
+
+}  // namespace
+
+bool has_made_steps() { return made_steps; }
+
+bool after_step_begins(PyObject* name) {
+  made_steps = true;
+  if (stacks == nullptr) return true;
+  if (!std::exchange(stacks->started, true)) stacks->watchdog.start();
+  const int64_t now = os::monotonic_ns();
+  watch::Pulse& pulse = pulse_of(PyThreadState_Get());
+  pulse.track.store(stepscope_host_track(), std::memory_order_relaxed);
+  // The program may have gone on to another loop.
+  const bool late = pulse.beat(reinterpret_cast<uintptr_t>(name), now);
+  const int64_t pause = late || name != stacks->noted_name ? kSecond : 10 * kSecond;
+  if (!std::has_single_bit(++stacks->steps) && now - stacks->loop_noted < pause) return true;
+  stacks->loop_noted = now;
+  stacks->noted_name = name;
+  return note_loop();
+}
+
+void note_call(CallKind kind) {
+  constexpr uint64_t kAlways = 32;
+  if (stacks == nullptr) return;
+  auto& [count, last] = stacks->calls.at(static_cast<size_t>(kind));
+  const int64_t now = os::monotonic_ns();
+  if (++count > kAlways && now - last < kSecond) return;
+  last = now;
+  store({format::StackKind::call, stepscope_host_track(), "", now, 0, own_frames()});
+}
+
+void forget_thread(const PyThreadState* thread) {
+  if (stacks == nullptr) return;
+  for (watch::Pulse& pulse : stacks->watchdog.pulses) {
+    if (pulse.thread != reinterpret_cast<uintptr_t>(thread)) continue;
+    pulse.thread = 0;
+    pulse.reset();
+  }
+}
+
+bool add_stacks(PyObject* module) { return PyModule_AddFunctions(module, functions.data()) == 0; }
+
+}  // namespace stepscope::python

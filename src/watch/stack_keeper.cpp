@@ -1,0 +1,120 @@
+#include "watch/stack_keeper.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace stepscope::watch {
+namespace {
+
+using format::StackKind;
+
+constexpr int64_t kSecond = 1'000'000'000;
+constexpr size_t kMostRuns = 512;
+
+// When all stacks are first stored, and then each time that the silence has doubled.
+constexpr int64_t kShortestSilence = 2 * kSecond;
+constexpr int64_t kSilenceBeforeSteps = 10 * kSecond;
+constexpr int64_t kSilentTurns = 5;
+
+}  // namespace
+
+void keep_telling_frames(std::vector<format::Frame>& frames) {
+  std::array room{16, 3, 0};
+  size_t kept = 0;
+  for (const format::Frame& frame : frames) {
+    if (room.at(static_cast<size_t>(frame.owner))-- > 0 || kept == 0) frames[kept++] = frame;
+  }
+  frames.resize(kept);
+}
+
+StackKeeper::StackKeeper(StackSource& source, std::span<Pulse, kMostThreads> pulses, Store store,
+                         int64_t now)
+    : source_(source), pulses_(pulses), store_(std::move(store)), started_(now), last_tick_(now) {}
+
+void StackKeeper::tick(int64_t now, int64_t asked_for) {
+  for (Allowance* allowance : {&late_rows_, &usual_rows_}) {
+    const double seconds = static_cast<double>(now - last_tick_) / kSecond;
+    allowance->left = std::min(allowance->left + allowance->per_second * seconds, allowance->most);
+  }
+  if (now - asked_for > kTick && late_rows_.left > 0) {
+    --late_rows_.left;
+    store_({.kind = StackKind::absence, .time = now, .duration = now - asked_for});
+  }
+  for (size_t index = 0; index < kMostThreads; ++index) watch(pulses_[index], watched_[index], now);
+  dump_if_stuck(now);
+  last_tick_ = now;
+}
+
+void StackKeeper::watch(const Pulse& pulse, Watched& watched, int64_t now) {
+  const uintptr_t thread = pulse.thread.load(std::memory_order_relaxed);
+  const int64_t start = thread != 0 ? pulse.turn_start.load(std::memory_order_acquire) : 0;
+  if (start != watched.turn_start) {
+    store_runs(watched, watched.late ? late_rows_ : usual_rows_);
+    watched.turn_start = start;
+    watched.sampled = watched.stored = std::max(start, last_tick_);
+    watched.track = pulse.track.load(std::memory_order_relaxed);
+    watched.late = false;
+  }
+  const int64_t age = now - start;
+  const int64_t overdue = age - pulse.usual.load(std::memory_order_relaxed);
+  // A loop of short steps is never read, and a thread that has stopped ever less often.
+  if (start == 0 || age < Pulse::kMargin || now - watched.sampled < overdue / 64) return;
+  watched.late = overdue > Pulse::kMargin;
+
+  const int64_t duration = now - std::exchange(watched.sampled, now);
+  const auto read = [&] { return source_.read(thread, positions_); };
+  if ((!read() && !read()) || pulse.turn_start.load(std::memory_order_acquire) != start) return;
+  if (watched.runs.empty() || watched.runs.back().positions != positions_) {
+    watched.runs.push_back({positions_});
+  }
+  watched.runs.back().time = now;
+  watched.runs.back().duration += duration;
+  if (watched.runs.size() >= kMostRuns || (watched.late && now - watched.stored > kSecond)) {
+    watched.stored = now;
+    store_runs(watched, watched.late ? late_rows_ : usual_rows_);
+  }
+}
+
+// All or none, as a part of a turn would misplace its time.
+void StackKeeper::store_runs(Watched& watched, Allowance& allowance) {
+  if (allowance.left > 0) {
+    allowance.left -= static_cast<double>(watched.runs.size());
+    for (const Run& run : watched.runs) {
+      format::Stack stack{.track = watched.track,
+                          .time = run.time,
+                          .duration = run.duration,
+                          .frames = source_.describe(run.positions)};
+      keep_telling_frames(stack.frames);
+      store_(stack);
+    }
+  }
+  watched.runs.clear();
+}
+
+void StackKeeper::dump_if_stuck(int64_t now) {
+  int64_t last_beat = started_;
+  int64_t patience = kSilenceBeforeSteps;
+  for (const Pulse& pulse : pulses_) {
+    if (pulse.thread == 0 || pulse.turn_start <= last_beat) continue;
+    last_beat = pulse.turn_start;
+    patience = std::max(kShortestSilence, kSilentTurns * pulse.usual);
+  }
+  if (now - last_beat < std::max(patience, 2 * (dumped_ - last_beat))) return;
+  dumped_ = now;
+  for (const StackSource::Thread& thread : source_.threads()) {
+    constexpr int kTries = 20;
+    for (int tries = 0; tries < kTries; ++tries) {
+      if (!source_.read(thread.handle, positions_)) continue;
+      const auto pulse = std::ranges::find(pulses_, thread.handle,
+                                           [](const Pulse& each) { return each.thread.load(); });
+      store_({.kind = StackKind::dump,
+              .track = pulse != pulses_.end() ? pulse->track.load() : 0,
+              .thread = thread.name,
+              .time = now,
+              .frames = source_.describe(positions_)});
+      break;
+    }
+  }
+}
+
+}  // namespace stepscope::watch

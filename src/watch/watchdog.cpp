@@ -1,0 +1,57 @@
+#include "watch/watchdog.hpp"
+
+#include <random>
+#include <utility>
+
+#include "os/process.hpp"
+#include "os/thread.hpp"
+
+namespace stepscope::watch {
+
+Watchdog::Watchdog(std::unique_ptr<StackSource> source, StackKeeper::Store store)
+    : source_(std::move(source)), keeper_(*source_, pulses, std::move(store), os::monotonic_ns()) {}
+
+bool Watchdog::start() {
+  const std::scoped_lock lock(mutex_);
+  wanted_ = true;
+  if (!running_) running_ = os::start_thread("stepscope-watch", [this] { serve(); });
+  return running_;
+}
+
+void Watchdog::serve() {
+  // Uneven, so that it cannot keep time with the loop and see one line only.
+  std::minstd_rand random(static_cast<uint32_t>(os::monotonic_ns()));
+  std::uniform_int_distribution pause(StackKeeper::kTick * 9 / 10, StackKeeper::kTick * 11 / 10);
+  std::unique_lock lock(mutex_);
+  tid_ = os::thread_id();
+  for (;;) {
+    const std::chrono::nanoseconds wait(pause(random));
+    const int64_t asked_for = os::monotonic_ns() + wait.count();
+    if (changed_.wait_for(lock, wait, [&] { return !wanted_; })) break;
+    lock.unlock();
+    bool failed = false;
+    try {
+      keeper_.tick(os::monotonic_ns(), asked_for);
+    } catch (const std::exception&) {
+      failed = true;  // for lack of memory; the recorder says so when it meets the same
+    }
+    lock.lock();
+    if (failed) break;
+  }
+  running_ = false;
+  changed_.notify_all();
+}
+
+bool Watchdog::stop() {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
+  std::unique_lock lock(mutex_);
+  wanted_ = false;
+  changed_.notify_all();
+  if (!changed_.wait_until(lock, deadline, [&] { return !running_; })) return false;
+  const int64_t tid = std::exchange(tid_, 0);
+  lock.unlock();
+  os::wait_until_gone(tid, deadline);
+  return true;
+}
+
+}  // namespace stepscope::watch

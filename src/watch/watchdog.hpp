@@ -1,0 +1,35 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "watch/stack_keeper.hpp"
+
+namespace stepscope::watch {
+
+// The thread that ticks a StackKeeper.
+class Watchdog {
+ public:
+  Watchdog(std::unique_ptr<StackSource> source, StackKeeper::Store store);
+
+  bool start();
+  // False if the thread is still there after a moment; this must then not be destroyed. start() goes
+  // on from there.
+  bool stop();
+
+  std::array<Pulse, StackKeeper::kMostThreads> pulses;
+
+ private:
+  void serve();
+
+  std::unique_ptr<StackSource> source_;
+  StackKeeper keeper_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool wanted_ = false;
+  bool running_ = false;
+  int64_t tid_ = 0;
+};
+
+}  // namespace stepscope::watch
