@@ -29,6 +29,17 @@ def note_traceback(error: BaseException | None) -> None:
     _record.set_property("traceback", text)
 
 
+def keep_death_by_interrupt(error: BaseException) -> None:
+    """Python dies of SIGINT after this error, but forgets to once any source text has been run
+    since, as many imports do. Raising it from a text reminds it.
+    """
+    if type(error) is KeyboardInterrupt:
+        try:  # noqa: SIM105
+            exec("raise KeyboardInterrupt")
+        except KeyboardInterrupt:
+            pass
+
+
 def uncaught() -> BaseException | None:
     # Prompts, notebooks and test runners also set these, for errors that they survive.
     traceback = getattr(sys, "last_traceback", None)

@@ -64,3 +64,4 @@ def _on_exit() -> None:
         _exceptions.note_traceback(error)
         exit_code = () if isinstance(error, KeyboardInterrupt) else (1,)
         _record.stop(_exceptions.describe(error), *exit_code)
+        _exceptions.keep_death_by_interrupt(error)

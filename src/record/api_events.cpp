@@ -128,7 +128,9 @@ void stepscope_host_step_end_at(stepscope_token step, int64_t time) noexcept {
   end_step(step, false, unless_now(time));
 }
 
-int stepscope_host_program_marks() noexcept { return Recorder::get().steps.program_marks() ? 1 : 0; }
+int stepscope_host_program_marks() noexcept {
+  return Recorder::get().steps.program_marks() ? 1 : 0;
+}
 
 uint64_t stepscope_host_track() noexcept {
   return this_thread.producer != nullptr ? this_thread.producer->track() : 0;

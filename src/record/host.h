@@ -35,7 +35,8 @@ STEPSCOPE_API const uint32_t* stepscope_host_requests() noexcept;
 STEPSCOPE_API int64_t stepscope_host_open_step(stepscope_text name) noexcept;
 
 // Steps that the binding infers. Times are on the monotonic clock, and 0 is now.
-STEPSCOPE_API stepscope_token stepscope_host_inferred_step_begin(stepscope_text name, int64_t number,
+STEPSCOPE_API stepscope_token stepscope_host_inferred_step_begin(stepscope_text name,
+                                                                 int64_t number,
                                                                  int64_t time) noexcept;
 STEPSCOPE_API void stepscope_host_step_end_at(stepscope_token step, int64_t time) noexcept;
 // Whether the program has made a step of its own in this recording, after which none is inferred.

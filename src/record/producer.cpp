@@ -197,8 +197,8 @@ void Producer::end_span(uint64_t token, bool abandoned, uint64_t ticks) {
   submit({.role = Role::end, .family = Family::span, .token = token, .ticks = ticks});
 }
 
-uint64_t Producer::begin_step(std::string_view name, int64_t number, unsigned flags,
-                              uint64_t ticks, std::optional<int64_t> dated_back) {
+uint64_t Producer::begin_step(std::string_view name, int64_t number, unsigned flags, uint64_t ticks,
+                              std::optional<int64_t> dated_back) {
   const uint64_t token = make_token(track_.id, ++steps_ & kKeyMask);
   if (dated_back) flags |= journal::StepFlags::kDatedBack;
   start_entry(Entry::step_begin).uint(token);
@@ -218,7 +218,8 @@ void Producer::renumber_step(uint64_t token, int64_t number) {
 }
 
 void Producer::end_step(uint64_t token, int64_t number, bool withdrawn, uint64_t ticks,
-                        std::span<const journal::NamedValue> counters, std::optional<int64_t> dated_back) {
+                        std::span<const journal::NamedValue> counters,
+                        std::optional<int64_t> dated_back) {
   using journal::StepEnd;
   const auto how = withdrawn ? StepEnd::withdrawn : dated_back ? StepEnd::dated_back : StepEnd::now;
   start_entry(Entry::step_end).uint(token);

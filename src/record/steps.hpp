@@ -25,8 +25,11 @@ class Steps {
 
   // For a step that stepscope has inferred. The program's first own step withdraws those that are
   // open, and no other begins in that recording.
-  uint64_t begin_inferred(Producer& producer, std::string_view name, Number number, Time dated_back);
-  [[nodiscard]] bool program_marks() const { return program_marks_.load(std::memory_order_relaxed); }
+  uint64_t begin_inferred(Producer& producer, std::string_view name, Number number,
+                          Time dated_back);
+  [[nodiscard]] bool program_marks() const {
+    return program_marks_.load(std::memory_order_relaxed);
+  }
 
   void keep_scopes_every(int64_t steps);
 
@@ -75,7 +78,8 @@ class Steps {
   using OpenStep = std::vector<Open>::iterator;
 
   static Instant now(const Producer& producer, Time dated_back = {}) {
-    return {producer.ticks(), dated_back ? *dated_back : os::monotonic_ns(), dated_back.has_value()};
+    return {producer.ticks(), dated_back ? *dated_back : os::monotonic_ns(),
+            dated_back.has_value()};
   }
 
   Name& state_of(std::string_view name);

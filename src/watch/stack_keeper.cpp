@@ -31,35 +31,48 @@ StackKeeper::StackKeeper(StackSource& source, std::span<Pulse, kMostThreads> pul
                          int64_t now)
     : source_(source), pulses_(pulses), store_(std::move(store)), started_(now), last_tick_(now) {}
 
+// The emptier it is, the further above the ordinary a claim must be. So a loop whose turns are
+// often a little late cannot use up what a rare stall needs.
+bool StackKeeper::Allowance::take(size_t rows, int64_t lateness) {
+  const auto claim = static_cast<double>(lateness);
+  ordinary += (std::min(claim, 4 * ordinary + Pulse::kMargin) - ordinary) / 32;
+  if (left <= most * ordinary / (ordinary + 4 * claim)) return false;
+  left -= static_cast<double>(rows);
+  return true;
+}
+
 void StackKeeper::tick(int64_t now, int64_t asked_for) {
-  for (Allowance* allowance : {&late_rows_, &usual_rows_}) {
+  for (Allowance* allowance : {&late_rows_, &usual_rows_, &absences_}) {
     const double seconds = static_cast<double>(now - last_tick_) / kSecond;
     allowance->left = std::min(allowance->left + allowance->per_second * seconds, allowance->most);
   }
-  if (now - asked_for > kTick && late_rows_.left > 0) {
-    --late_rows_.left;
-    store_({.kind = StackKind::absence, .time = now, .duration = now - asked_for});
+  if (const int64_t absence = now - asked_for; absence > kTick && absences_.take(1, absence)) {
+    store_({.kind = StackKind::absence, .time = now, .duration = absence});
   }
   for (size_t index = 0; index < kMostThreads; ++index) watch(pulses_[index], watched_[index], now);
   dump_if_stuck(now);
   last_tick_ = now;
 }
 
+void StackKeeper::flush() {
+  for (Watched& watched : watched_) store_runs(watched);
+}
+
 void StackKeeper::watch(const Pulse& pulse, Watched& watched, int64_t now) {
   const uintptr_t thread = pulse.thread.load(std::memory_order_relaxed);
   const int64_t start = thread != 0 ? pulse.turn_start.load(std::memory_order_acquire) : 0;
   if (start != watched.turn_start) {
-    store_runs(watched, watched.late ? late_rows_ : usual_rows_);
+    store_runs(watched);
     watched.turn_start = start;
     watched.sampled = watched.stored = std::max(start, last_tick_);
     watched.track = pulse.track.load(std::memory_order_relaxed);
-    watched.late = false;
+    watched.overdue = 0;
   }
   const int64_t age = now - start;
   const int64_t overdue = age - pulse.usual.load(std::memory_order_relaxed);
   // A loop of short steps is never read, and a thread that has stopped ever less often.
   if (start == 0 || age < Pulse::kMargin || now - watched.sampled < overdue / 64) return;
-  watched.late = overdue > Pulse::kMargin;
+  watched.overdue = overdue;
 
   const int64_t duration = now - std::exchange(watched.sampled, now);
   const auto read = [&] { return source_.read(thread, positions_); };
@@ -69,16 +82,17 @@ void StackKeeper::watch(const Pulse& pulse, Watched& watched, int64_t now) {
   }
   watched.runs.back().time = now;
   watched.runs.back().duration += duration;
-  if (watched.runs.size() >= kMostRuns || (watched.late && now - watched.stored > kSecond)) {
+  if (watched.runs.size() >= kMostRuns || (watched.is_late() && now - watched.stored > kSecond)) {
     watched.stored = now;
-    store_runs(watched, watched.late ? late_rows_ : usual_rows_);
+    store_runs(watched);
   }
 }
 
 // All or none, as a part of a turn would misplace its time.
-void StackKeeper::store_runs(Watched& watched, Allowance& allowance) {
-  if (allowance.left > 0) {
-    allowance.left -= static_cast<double>(watched.runs.size());
+void StackKeeper::store_runs(Watched& watched) {
+  const size_t rows = watched.runs.size();
+  if (rows == 0) return;
+  if (watched.is_late() ? late_rows_.take(rows, watched.overdue) : usual_rows_.take(rows, 1)) {
     for (const Run& run : watched.runs) {
       format::Stack stack{.track = watched.track,
                           .time = run.time,

@@ -21,6 +21,8 @@ class StackKeeper {
 
   // `asked_for` is when this thread wanted to wake.
   void tick(int64_t now, int64_t asked_for);
+  // Stores what the next tick would have, as none may come.
+  void flush();
 
  private:
   struct Run {
@@ -34,8 +36,9 @@ class StackKeeper {
     int64_t sampled = 0;
     int64_t stored = 0;
     uint64_t track = 0;
-    bool late = false;
+    int64_t overdue = 0;
     std::vector<Run> runs;
+    [[nodiscard]] bool is_late() const { return overdue > Pulse::kMargin; }
   };
 
   // Bounds the rows that are stored, over a run of any length.
@@ -43,10 +46,12 @@ class StackKeeper {
     double per_second;
     double most;
     double left = most;
+    double ordinary = 0;  // of the lateness in recent claims
+    bool take(size_t rows, int64_t lateness);
   };
 
   void watch(const Pulse& pulse, Watched& watched, int64_t now);
-  void store_runs(Watched& watched, Allowance& allowance);
+  void store_runs(Watched& watched);
   void dump_if_stuck(int64_t now);
 
   StackSource& source_;
@@ -56,6 +61,7 @@ class StackKeeper {
   StackSource::Positions positions_;
   Allowance late_rows_{.per_second = 10, .most = 5000};
   Allowance usual_rows_{.per_second = 0.5, .most = 1000};
+  Allowance absences_{.per_second = 5, .most = 2500};
   int64_t started_;
   int64_t last_tick_;
   int64_t dumped_ = 0;

@@ -162,7 +162,9 @@ void StepRule::leave_eval_for_training() {
 
 void StepRule::resume_training(Time time) {
   if (train_.updated != 0 && train_.resumed == 0) {
-    train_.resumed = batch_.start != 0 ? batch_.start : time != kNow ? time : sink_->now() - kMargin;
+    train_.resumed = batch_.start != 0 ? batch_.start
+                     : time != kNow    ? time
+                                       : sink_->now() - kMargin;
   }
   const bool fresh = train_.forward_start == 0 && train_.backward_end == 0 && train_.updated == 0;
   if (!train_ || (fresh && batch_.start != 0)) claim_batch(Name::train, time);
@@ -178,15 +180,16 @@ void StepRule::look_for_update(Boundary boundary) {
     end(Name::train, boundary.end);
     return;
   }
-  if (seen_update_ || (!train_.between_passes.empty() &&
-                       train_.between_passes.back().end >= train_.backward_end)) {
+  if (seen_update_ ||
+      (!train_.between_passes.empty() && train_.between_passes.back().end >= train_.backward_end)) {
     return;
   }
   const Time now = sink_->now() - kMargin;
   train_.between_passes.push_back({boundary.end != kNow ? boundary.end : now,
                                    boundary.next_start != kNow ? boundary.next_start : now});
-  if (train_.between_passes.size() >=
-      (found == Sink::Parameters::same ? kLongestAccumulation : kLongestAccumulationWithOptimizer)) {
+  if (train_.between_passes.size() >= (found == Sink::Parameters::same
+                                           ? kLongestAccumulation
+                                           : kLongestAccumulationWithOptimizer)) {
     step_at_each_backward();
   }
 }

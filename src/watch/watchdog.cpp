@@ -27,16 +27,16 @@ void Watchdog::serve() {
   for (;;) {
     const std::chrono::nanoseconds wait(pause(random));
     const int64_t asked_for = os::monotonic_ns() + wait.count();
-    if (changed_.wait_for(lock, wait, [&] { return !wanted_; })) break;
+    const bool stopping = changed_.wait_for(lock, wait, [&] { return !wanted_; });
     lock.unlock();
     bool failed = false;
     try {
-      keeper_.tick(os::monotonic_ns(), asked_for);
+      stopping ? keeper_.flush() : keeper_.tick(os::monotonic_ns(), asked_for);
     } catch (const std::exception&) {
       failed = true;  // for lack of memory; the recorder says so when it meets the same
     }
     lock.lock();
-    if (failed) break;
+    if (failed || (stopping && !wanted_)) break;
   }
   running_ = false;
   changed_.notify_all();

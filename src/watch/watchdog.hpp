@@ -14,8 +14,8 @@ class Watchdog {
   Watchdog(std::unique_ptr<StackSource> source, StackKeeper::Store store);
 
   bool start();
-  // False if the thread is still there after a moment; this must then not be destroyed. start() goes
-  // on from there.
+  // False if the thread is still there after a moment; this must then not be destroyed. start()
+  // goes on from there.
   bool stop();
 
   std::array<Pulse, StackKeeper::kMostThreads> pulses;

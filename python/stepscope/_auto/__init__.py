@@ -8,11 +8,19 @@ import sys
 from .. import _record
 
 VARIABLE = "STEPSCOPE_AUTO"
-_PROPERTIES = ("auto", "step_rule", "step_on", "loader_workers")
+_PROPERTIES = ("auto", "step_rule", "loader_workers")
 
 _exported = False
 _on = False
 _used = False
+_notes: dict[str, str] = {}
+
+
+def note(key: str, value: str) -> None:
+    """A fact about the probes, for every automatic recording of this process and no other."""
+    _notes[key] = value
+    if _on:
+        _record.set_property(key, value)
 
 
 def export() -> None:
@@ -28,7 +36,7 @@ def withdraw() -> None:
     if _exported:
         os.environ.pop(VARIABLE, None)
     _exported = _on = False
-    for key in _PROPERTIES if _used else ():
+    for key in (*_PROPERTIES, *_notes) if _used else ():
         _record.set_property(key, "")
 
 
@@ -45,7 +53,8 @@ def after_start(is_child: bool = False) -> None:
 
         _on = True
         _record.set_auto(True)
-        _record.set_property("auto", "1")
+        for key, value in {"auto": "1", **_notes}.items():
+            _record.set_property(key, value)
         _stacks.watch(at_once=not is_child)
         if not _used:
             _used = True

@@ -7,6 +7,7 @@ import os
 from importlib import import_module
 
 from .. import _import_hook, _record
+from . import note
 
 # By the module that they wait for: each one's name in the report, and the function that installs it.
 _PROBES = {
@@ -57,4 +58,4 @@ def give_up(probe: str, error: Exception) -> None:
     if raised_by_handler(error):
         raise error
     reason = f"{type(error).__name__}: {error}".splitlines()[0]
-    _record.set_property(f"unavailable.auto_{probe}", reason)
+    note(f"unavailable.auto_{probe}", reason)

@@ -6,6 +6,7 @@ import os
 import sys
 
 from .. import _record
+from . import note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def watch(at_once: bool) -> None:
     ]
     prefixes = ("<frozen ", *(folder + os.sep for folder in folders))
     if problem := _record.watch_stacks(prefixes, describe_loops, at_once):
-        _record.set_property("unavailable.auto_stacks", problem)
+        note("unavailable.auto_stacks", problem)
 
 
 def describe_loops() -> tuple[dict[tuple[str, int], Lines], dict[int, str]]:
@@ -42,7 +43,7 @@ def describe_loops() -> tuple[dict[tuple[str, int], Lines], dict[int, str]]:
             if (code, frame.f_lasti) not in _loops and len(_loops) < _MOST_PLACES:
                 _loops[code, frame.f_lasti] = _loop_around(code, frame.f_lasti)
             if lines := _loops.get((code, frame.f_lasti)):
-                found[code.co_filename, frame.f_lineno] = lines
+                found[code.co_filename, frame.f_lineno or 0] = lines
         frame = frame.f_back
     threads = list(getattr(sys.modules.get("threading"), "_active", {}).items())
     return found, {ident: str(thread.name) for ident, thread in threads}

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import _import_hook, _record, _wrappers
 from .._attributes import Replacement
-from . import _probes
+from . import _probes, note
 
 
 class _Target:
@@ -22,7 +22,7 @@ class _Target:
         self._note(f"{self.module} was never imported, or never got as far as {self.first_name}")
 
     def _note(self, problem: str) -> None:
-        _record.set_property(f"unavailable.auto_step_on {self.text}", problem)
+        note(f"unavailable.auto_step_on {self.text}", problem)
 
     def hook(self, module_name: str) -> None:
         name = self.path.rpartition(".")[2]
@@ -39,7 +39,7 @@ class _Target:
             _probes.give_up(f"step_on {self.text}", error)
         else:
             self._note("")
-            _record.set_property("step_on", self.text)
+            note("step_on", self.text)
 
 
 def _main_names() -> set[str]:

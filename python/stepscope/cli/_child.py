@@ -13,6 +13,8 @@ import time
 _PASSED_ON = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGABRT),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU),
+    *(signal.SIGVTALRM, signal.SIGPROF, signal.SIGURG),
+    *range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1),
 }
 
 # A signal does not say whether it went to the whole group, as a terminal's and Slurm's do. This

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import re
 import sys
@@ -53,7 +54,10 @@ def _command(program: list[str]) -> tuple[list[str], str]:
     if program in ([], ["--"], ["-m"]):
         raise ValueError(f"there is nothing to run; usage: {_USAGE}")
     if program[0].startswith("-m"):
-        return [sys.executable, *program], program[0][2:] or program[1]
+        module = program[0][2:] or program[1]
+        if not _can_be_found(module.partition(".")[0]):
+            raise ValueError(f"there is no module {module}")
+        return [sys.executable, *program], module
     if program[0] == "--":
         command = program[1:]
         named = next((word for word in command if word.endswith(".py")), command[0])
@@ -63,6 +67,14 @@ def _command(program: list[str]) -> tuple[list[str], str]:
     else:
         raise ValueError(f"there is no script {program[0]}; for a command, put -- before it")
     return command, os.path.splitext(os.path.basename(os.path.abspath(named)))[0]
+
+
+def _can_be_found(package: str) -> bool:
+    """Where `python -m` would look. Looking inside a package would run its code."""
+    from importlib.machinery import PathFinder
+    from importlib.util import find_spec
+
+    return bool(package and (PathFinder.find_spec(package, [""]) or find_spec(package)))
 
 
 def _refuse_other_programs(path: str) -> None:
@@ -83,6 +95,10 @@ def _environment(path: str, step_on: list[str]) -> dict[str, str]:
     return environment
 
 
+def _missing_folders(path: str) -> list[str]:
+    return [] if os.path.exists(path) else [path, *_missing_folders(os.path.dirname(path))]
+
+
 def run(options: argparse.Namespace) -> int:
     from ._child import Child, exit_like
 
@@ -91,7 +107,7 @@ def run(options: argparse.Namespace) -> int:
         raise ValueError("the run's directory is empty; leave -o out for the default")
     chosen = options.output or os.environ.get("STEPSCOPE_RECORD") or f"stepscope-runs/{name}"
     path = os.path.realpath(os.path.expanduser(chosen))
-    existed = os.path.isdir(path)
+    made = _missing_folders(path)
     try:
         os.makedirs(path, exist_ok=True)
     except OSError as error:
@@ -105,8 +121,9 @@ def run(options: argparse.Namespace) -> int:
     try:
         child = Child(command, _environment(path, options.step_on))
     except OSError as error:
-        if not existed:
-            os.rmdir(path)
+        for folder in made:
+            with contextlib.suppress(OSError):  # another launch may have begun to use it
+                os.rmdir(folder)
         raise ValueError(f"cannot run {command[0]}: {error.strerror}") from None
     status = child.wait()
     try:

@@ -104,7 +104,8 @@ std::optional<CodeCopy::Header> CodeCopy::read_header(uintptr_t code) {
 std::optional<CodeCopy> CodeCopy::read(const Header& header) {
   PyVarObject table;
   if (!os::copy_safely(&table, header.line_table, sizeof table) ||
-      table.ob_base.ob_type != &PyBytes_Type || static_cast<size_t>(table.ob_size) > kLongestTable) {
+      table.ob_base.ob_type != &PyBytes_Type ||
+      static_cast<size_t>(table.ob_size) > kLongestTable) {
     return std::nullopt;
   }
   // The bytes follow the hash, whose field is deprecated and cannot be named.

@@ -83,7 +83,8 @@ PyObject* bind_hook(PyObject* self, PyObject* instance, PyObject* /*type*/) {
 // It passes for its target, also to `inspect`, and is pickled by name as a function is.
 PyObject* hook_attribute(PyObject* self, PyObject* name) {
   for (const char* own : {"__call__", "__get__", "__wrapped__", "__reduce__", "__reduce_ex__"}) {
-    if (PyUnicode_CompareWithASCIIString(name, own) == 0) return PyObject_GenericGetAttr(self, name);
+    if (PyUnicode_CompareWithASCIIString(name, own) == 0)
+      return PyObject_GenericGetAttr(self, name);
   }
   return PyObject_GetAttr(as_hook(self).target, name);
 }
@@ -117,7 +118,7 @@ PyObject* hook_module_class(PyObject* /*module*/, PyObject* given) {
 PyObject* wrap_closure(PyObject* args, PyObject* keywords) {
   if (!PyTuple_Check(args) || !PyDict_Check(keywords)) Py_RETURN_NONE;
   const bool by_position = PyTuple_GET_SIZE(args) == 2;
-  PyObject* closure = by_position                       ? PyTuple_GET_ITEM(args, 1)
+  PyObject* closure = by_position                     ? PyTuple_GET_ITEM(args, 1)
                       : PyDict_GET_SIZE(keywords) > 0 ? PyDict_GetItemString(keywords, "closure")
                                                       : nullptr;
   // Another kind of callable may be an argument that the optimizer looks into.
@@ -164,16 +165,11 @@ bool add_hooks(PyObject* module) {
   const auto slot = [](int id, auto* function) {
     return PyType_Slot{id, reinterpret_cast<void*>(function)};
   };
-  std::array slots{slot(Py_tp_dealloc, free_hook),
-                   slot(Py_tp_traverse, visit_hook),
-                   slot(Py_tp_call, PyVectorcall_Call),
-                   slot(Py_tp_descr_get, bind_hook),
-                   slot(Py_tp_getattro, hook_attribute),
-                   slot(Py_tp_setattro, set_hook_attribute),
-                   slot(Py_tp_repr, show_hook),
-                   slot(Py_tp_members, members.data()),
-                   slot(Py_tp_methods, methods.data()),
-                   PyType_Slot{}};
+  std::array slots{slot(Py_tp_dealloc, free_hook),       slot(Py_tp_traverse, visit_hook),
+                   slot(Py_tp_call, PyVectorcall_Call),  slot(Py_tp_descr_get, bind_hook),
+                   slot(Py_tp_getattro, hook_attribute), slot(Py_tp_setattro, set_hook_attribute),
+                   slot(Py_tp_repr, show_hook),          slot(Py_tp_members, members.data()),
+                   slot(Py_tp_methods, methods.data()),  PyType_Slot{}};
   PyType_Spec spec{"stepscope._record.Hook", sizeof(Hook), 0,
                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
                        Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE |

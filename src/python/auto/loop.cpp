@@ -72,7 +72,8 @@ PyObject* drive_steps(PyObject* /*module*/, PyObject* trainer) {
   return none_if(loop.tell([&](StepRule& rule) {
     loop.driven = driven;
     rule.set_driven(driven);
-    if (driven) stepscope_host_property({kRuleProperty.data(), kRuleProperty.size()}, Text(trainer));
+    if (driven)
+      stepscope_host_property({kRuleProperty.data(), kRuleProperty.size()}, Text(trainer));
   }));
 }
 
@@ -147,7 +148,8 @@ Loop& Loop::find(const PyThreadState* state) {
 void Loop::destroy(PyObject* capsule) {
   auto* loop = static_cast<Loop*>(PyCapsule_GetPointer(capsule, kKey));
   const bool own_thread = loop->thread_ == PyThreadState_Get();
-  if (own_thread && loop->recording_ != 0 && !loop->tell([](StepRule& rule) { rule.settle(false); }))
+  if (own_thread && loop->recording_ != 0 &&
+      !loop->tell([](StepRule& rule) { rule.settle(false); }))
     PyErr_Clear();
   forget_thread(loop->thread_);
   std::erase(loops, loop);

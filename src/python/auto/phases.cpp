@@ -52,7 +52,8 @@ PyObject* on_collection(PyObject* /*module*/, PyObject* const* args, Py_ssize_t 
   // Any process collects, and that alone must not give it a capture.
   if (!auto_on() || !has_made_steps() || !is_text(args[0], "start")) Py_RETURN_NONE;
   PyObject* generation = PyDict_GetItemString(args[1], "generation");
-  const long index = generation != nullptr && PyLong_Check(generation) ? PyLong_AsLong(generation) : 0;
+  const long index =
+      generation != nullptr && PyLong_Check(generation) ? PyLong_AsLong(generation) : 0;
   start = os::monotonic_ns();
   token = stepscope_site_begin(sites.at(static_cast<size_t>(std::clamp(index, 0L, 2L))));
   Py_RETURN_NONE;

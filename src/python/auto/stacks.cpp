@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <tuple>
 #include <utility>
 
 #include "journal/entries.hpp"
@@ -21,6 +22,12 @@ void store(const format::Stack& stack) {
   stepscope_host_stack({out.view().data(), out.size()});
 }
 
+std::string to_string(PyObject* str) {
+  const Text text(str);
+  const stepscope_text bytes = text;
+  return {bytes.data, bytes.size};
+}
+
 // Of one recording in one process.
 struct Stacks {
   Stacks(FrameLayout layout, const std::vector<std::string>& platform, PyObject* describe_loop)
@@ -37,7 +44,8 @@ struct Stacks {
   uint64_t steps = 0;
   int64_t loop_noted = 0;
   const PyObject* noted_name = nullptr;
-  std::array<std::pair<uint64_t, int64_t>, 5> calls{};  // how many of each kind, and the last's time
+  std::array<std::pair<uint64_t, int64_t>, 5>
+      calls{};  // how many of each kind, and the last's time
 };
 
 Stacks* stacks = nullptr;
@@ -63,9 +71,7 @@ bool name_threads(PyObject* names) {
   PyObject* ident = nullptr;
   PyObject* name = nullptr;
   for (Py_ssize_t at = 0; PyDict_Next(names, &at, &ident, &name) != 0;) {
-    const Text text(name);
-    const stepscope_text bytes = text;
-    known[PyLong_AsUnsignedLongMask(ident)].assign(bytes.data, bytes.size);
+    known[PyLong_AsUnsignedLongMask(ident)] = to_string(name);
   }
   stacks->others->name_threads(std::move(known));
   return PyErr_Occurred() == nullptr;
@@ -85,15 +91,28 @@ bool note_loop() {
   Owned found(PyObject_CallNoArgs(stacks->describe_loop));
   PyObject* loops = nullptr;
   PyObject* names = nullptr;
-  if (!found || PyArg_ParseTuple(found.get(), "O!O!", &PyDict_Type, &loops, &PyDict_Type, &names) == 0)
+  if (!found ||
+      PyArg_ParseTuple(found.get(), "O!O!", &PyDict_Type, &loops, &PyDict_Type, &names) == 0)
     return false;
+  // Read first: a collection amid Python's calls takes a stack too, and the frames' texts go with
+  // it.
+  std::map<std::pair<std::string, uint32_t>, std::pair<uint32_t, uint32_t>> lines;
+  PyObject* place = nullptr;
+  PyObject* range = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(loops, &at, &place, &range) != 0;) {
+    PyObject* file = nullptr;
+    uint32_t line = 0;
+    std::pair<uint32_t, uint32_t> loop;
+    if (PyArg_ParseTuple(place, "UI", &file, &line) == 0 ||
+        PyArg_ParseTuple(range, "II", &loop.first, &loop.second) == 0) {
+      return false;
+    }
+    lines[{to_string(file), line}] = loop;
+  }
   if (stacks == nullptr) return true;  // another thread has stopped the recording
   format::Stack stack{format::StackKind::loop, stepscope_host_track(), "", time, 0, own_frames()};
   for (format::Frame& frame : stack.frames) {
-    const Owned key(Py_BuildValue("NI", PyUnicode_DecodeUTF8(frame.file.data(), std::ssize(frame.file), "surrogatepass"), frame.line));
-    PyObject* lines = key ? PyDict_GetItemWithError(loops, key.get()) : nullptr;
-    if (lines != nullptr) PyArg_ParseTuple(lines, "II", &frame.loop_first, &frame.loop_last);
-    PyErr_Clear();
+    std::tie(frame.loop_first, frame.loop_last) = lines[{std::string(frame.file), frame.line}];
   }
   store(stack);
   return name_threads(names);
@@ -115,9 +134,7 @@ PyObject* watch_stacks(PyObject* /*module*/, PyObject* args) {
   }
   std::vector<std::string> platform;
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(folders); ++index) {
-    const Text text(PyTuple_GET_ITEM(folders, index));
-    const stepscope_text bytes = text;
-    platform.emplace_back(bytes.data, bytes.size);
+    platform.push_back(to_string(PyTuple_GET_ITEM(folders, index)));
   }
   stacks = new Stacks(*layout, platform, describe_loop);
   stacks->others->name_threads({{PyThread_get_thread_ident(), "MainThread"}});

@@ -92,13 +92,17 @@ struct ModuleFacts {
         PyUnicode_InternFromString("_modules"), PyUnicode_InternFromString("_parameters"),
         PyUnicode_InternFromString("training"), PyUnicode_InternFromString("_is_replica")};
     const Owned state(PyObject_GenericGetDict(module, nullptr));
-    const auto get = [&](size_t key) { return state ? PyDict_GetItem(state.get(), keys.at(key)) : nullptr; };
+    const auto get = [&](size_t key) {
+      return state ? PyDict_GetItem(state.get(), keys.at(key)) : nullptr;
+    };
     const auto is_empty = [&](size_t key) {
       PyObject* table = get(key);
       return table != nullptr && PyDict_Check(table) && PyDict_GET_SIZE(table) == 0;
     };
     PyErr_Clear();
-    pass = {.module = id_of(module), .helper = is_empty(0) && is_empty(1), .training = get(2) != Py_False};
+    pass = {.module = id_of(module),
+            .helper = is_empty(0) && is_empty(1),
+            .training = get(2) != Py_False};
     is_replica = get(3) == Py_True;
   }
 
@@ -132,7 +136,8 @@ bool record_loss(PyObject* roots) {
 bool is_on_stack(const PyObject* wanted) {
   Owned frame(Py_XNewRef(PyEval_GetFrame()));
   while (frame && frame.get() != wanted) {
-    frame.reset(reinterpret_cast<PyObject*>(PyFrame_GetBack(reinterpret_cast<PyFrameObject*>(frame.get()))));
+    frame.reset(reinterpret_cast<PyObject*>(
+        PyFrame_GetBack(reinterpret_cast<PyFrameObject*>(frame.get()))));
   }
   return frame != nullptr;
 }
@@ -239,7 +244,8 @@ bool end_update(Loop& loop, bool failed) {
 PyObject* around_scaler(const Call& call, PyObject* /*scope*/) {
   Loop& loop = Loop::here();
   if (loop.opaque > 0) return call();
-  if (!begin_update(loop, call.arg(1) != nullptr ? call.arg(1) : call.keyword("optimizer"), nullptr))
+  if (!begin_update(loop, call.arg(1) != nullptr ? call.arg(1) : call.keyword("optimizer"),
+                    nullptr))
     return nullptr;
   const int depth = loop.updates;
   int unused = 0;

@@ -17,7 +17,9 @@ struct Call {
     return index < PyVectorcall_NARGS(count_and_flags) ? args[index] : nullptr;
   }
   [[nodiscard]] PyObject* keyword(const char* name) const;
-  PyObject* operator()() const { return PyObject_Vectorcall(target, args, count_and_flags, keywords); }
+  PyObject* operator()() const {
+    return PyObject_Vectorcall(target, args, count_and_flags, keywords);
+  }
 };
 
 // `scope` is the hook's own, if it has one.

@@ -8,10 +8,11 @@ PyMODINIT_FUNC PyInit__record() {
   recording_flag = stepscope_host_recording_number();
   wanted_flag = stepscope_enabled_flag();
   Owned module(PyModule_Create(&definition));
-  const bool ready = module && prepare_tasks() && add_calls(module.get()) &&
-                     add_control(module.get()) && add_devices(module.get()) &&
-                     add_scopes(module.get()) && add_steps(module.get()) &&
-                     add_values(module.get()) && add_windows(module.get()) && add_hooks(module.get()) && add_loops(module.get()) && add_phases(module.get()) && add_stacks(module.get()) &&
-                     PyModule_AddStringConstant(module.get(), "version", STEPSCOPE_VERSION) == 0;
+  const bool ready =
+      module && prepare_tasks() && add_calls(module.get()) && add_control(module.get()) &&
+      add_devices(module.get()) && add_scopes(module.get()) && add_steps(module.get()) &&
+      add_values(module.get()) && add_windows(module.get()) && add_hooks(module.get()) &&
+      add_loops(module.get()) && add_phases(module.get()) && add_stacks(module.get()) &&
+      PyModule_AddStringConstant(module.get(), "version", STEPSCOPE_VERSION) == 0;
   return ready ? module.release() : nullptr;
 }
