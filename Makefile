@@ -9,7 +9,7 @@ ON_GPU := PYTHONPATH=$(CURDIR)/build/gpu/site:$(CURDIR)/tests/python $(PYTHON)
 PEERS := $(patsubst tests/peers/requirements-%.txt,build/peers/%.installed,$(wildcard tests/peers/requirements-*.txt))
 CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 
-.PHONY: demo test test-cpp test-python test-gpu test-peers test-platforms lint format bench build clean
+.PHONY: demo test test-cpp test-python test-gpu test-peers test-platforms lint format bench accuracy build clean
 
 demo: .venv/build.installed
 	$(INSTALL) -Cbuild-dir=build/demo
@@ -69,6 +69,9 @@ format: .venv/dev.installed
 
 bench: build .venv/bench.installed $(PEERS)
 	$(BIN)/python bench/run.py build/dev
+
+accuracy: build
+	PYTHONPATH=bench $(BIN)/python -m accuracy
 
 clean:
 	rm -rf .venv build

@@ -8,7 +8,7 @@ import warnings
 
 from . import _read
 from ._errors import CaptureWarning
-from ._selection import Numbers, select
+from ._selection import Numbers, one_step, select
 from ._thinned import describe_thinning
 
 TYPE_CHECKING = False
@@ -69,6 +69,10 @@ class Run:
     def samples(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
         """A row for each reading of each counter."""
         return self._table(self._reader.samples, steps, ranks)
+
+    def stacks(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
+        """A row for each stored Python stack: a frame a line, the outermost first."""
+        return self._table(self._reader.stacks, steps, ranks)
 
     def operators(self, *, steps: Numbers = None, ranks: Numbers = None) -> pa.Table:
         """A row for each operator, kernel and annotation in the run's operator windows."""
@@ -205,6 +209,28 @@ class Run:
             **summary,
             "warnings": self._reader.warnings() + summary["warnings"],
         }
+
+    def _why(self, step: str, ranks: Numbers = None) -> dict[str, Any]:
+        """What `stepscope why --json` prints."""
+        self._select_some(None, ranks)
+        number = one_step(step)
+        found = _read.why(self._reader, select(step, ranks), number)
+        return {"schema_version": _SCHEMA_VERSION, **found, "warnings": self._reader.warnings()}
+
+
+def diff(a: list[Run], b: list[Run], threshold: float, ranks: Numbers = None) -> dict[str, Any]:
+    """What `stepscope diff --json` prints, but for its verdict."""
+    for run in a + b:
+        run._select_some(None, ranks)
+    readers = [[run._reader for run in side] for side in (a, b)]
+    return {
+        "schema_version": _SCHEMA_VERSION,
+        "a": [os.path.abspath(run._path) for run in a],
+        "b": [os.path.abspath(run._path) for run in b],
+        "threshold": threshold,
+        **_read.diff(readers[0], readers[1], select(None, ranks), threshold),
+        "warnings": [warning for run in a + b for warning in run._reader.warnings()],
+    }
 
 
 def _quietly(done: float) -> None:

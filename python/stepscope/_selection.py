@@ -23,6 +23,14 @@ def select(steps: Numbers = None, ranks: Numbers = None, since_ns: int | None = 
     return Selection(_ranges(ranks, "ranks"), _ranges(steps, "steps"), name, since_ns)
 
 
+def one_step(text: str) -> int:
+    """The number in "7" or "eval:7"."""
+    match = _RANGE.fullmatch(text.rpartition(":")[2])
+    if match is None or match[2] is not None:
+        raise ValueError(f"a step is written like 7 or eval:7, not {text!r}")
+    return _clamp(int(match[1]))
+
+
 def _ranges(numbers: Numbers, what: str) -> list[tuple[int, int]] | None:
     if numbers is None:
         return None

@@ -36,12 +36,14 @@ void find_run_queue(Ledger& ledger) {
     // Where every step waits, none stands out. A device has work queued meanwhile.
     if (share < 2 * kNoticeable || ledger.has_device()) return;
     ledger.for_each_row(from, until, [&](size_t row, double part) {
-      lost[row] += static_cast<float>(left * part * ledger.span(row) / static_cast<double>(until - from));
+      lost[row] +=
+          static_cast<float>(left * part * ledger.span(row) / static_cast<double>(until - from));
     });
   });
   add_waits_of_other_threads(ledger, lost);
   find_cpu_throttling(ledger, lost);
-  if (Finding* finding = report_machine(ledger, lost, "contention", "run_queue", "The loop waited for a free core")) {
+  if (Finding* finding = report_machine(ledger, lost, "contention", "run_queue",
+                                        "The loop waited for a free core")) {
     finding->advice =
         "Give the job cores of its own, or run fewer threads, loader workers and other processes.";
   }
@@ -50,7 +52,8 @@ void find_run_queue(Ledger& ledger) {
 void find_swapping(Ledger& ledger) {
   constexpr double kLongestFault = 2e6;
   const Points& swap = ledger.facts.counter("machine_swap_used_bytes");
-  if (std::ranges::none_of(swap, [&](const Point& point) { return point.value != swap.front().value; }))
+  if (std::ranges::none_of(swap,
+                           [&](const Point& point) { return point.value != swap.front().value; }))
     return;
   Times lost(ledger.loop.size());
   ledger.for_each_window("major_faults", [&](int64_t from, int64_t until, double faults) {
@@ -58,7 +61,8 @@ void find_swapping(Ledger& ledger) {
       lost[row] += static_cast<float>(ledger.take(row, share));
     });
   });
-  if (Finding* finding = report_machine(ledger, lost, "contention", "swapping", "The loop waited for swapped memory")) {
+  if (Finding* finding = report_machine(ledger, lost, "contention", "swapping",
+                                        "The loop waited for swapped memory")) {
     finding->advice = "Free memory on this host, or ask for more: it is swapping.";
   }
 }
@@ -69,14 +73,16 @@ void find_absence(Ledger& ledger) {
     if (stack.kind != format::StackKind::absence) continue;
     // The watchdog had been asleep for up to one tick before it was due.
     const double time = static_cast<double>(stack.duration) + 5e6;
-    ledger.spread(stack.time - stack.duration, stack.time, time, false, [&](size_t row, double share) {
-      const bool was_off = ledger.blocked.empty() || ledger.blocked[row] > share / 4;
-      lost[row] += static_cast<float>(ledger.take(row, share, !was_off));
-    });
+    ledger.spread(stack.time - stack.duration, stack.time, time, false,
+                  [&](size_t row, double share) {
+                    const bool was_off = ledger.blocked.empty() || ledger.blocked[row] > share / 4;
+                    lost[row] += static_cast<float>(ledger.take(row, share, !was_off));
+                  });
   }
   const auto cores = static_cast<double>(ledger.loop.process->number("cpus").value_or(1));
   double stolen = 0;
-  ledger.for_each_interval("machine_steal_percent", [&](int64_t from, int64_t until, double percent) {
+  ledger.for_each_interval("machine_steal_percent", [&](int64_t from, int64_t until,
+                                                        double percent) {
     const double time = std::min(percent / 100 * cores, 1.0) * static_cast<double>(until - from);
     ledger.spread(from, until, time, true, [&](size_t row, double share) {
       const double off = ledger.blocked.empty() ? share : 4 * ledger.blocked[row];
@@ -86,11 +92,13 @@ void find_absence(Ledger& ledger) {
     });
   });
   const bool by_steal = stolen > sum(lost) / 2;
-  if (Finding* finding = report_machine(ledger, lost, "contention", by_steal ? "steal" : "suspended",
-                                by_steal ? "The hypervisor gave the core to another machine"
-                                         : "No thread of the process ran")) {
-    finding->advice = by_steal ? "Move to a virtual machine with dedicated cores."
-                               : "Look for what stops it: a signal, a debugger, a scheduler or the hypervisor.";
+  if (Finding* finding =
+          report_machine(ledger, lost, "contention", by_steal ? "steal" : "suspended",
+                         by_steal ? "The hypervisor gave the core to another machine"
+                                  : "No thread of the process ran")) {
+    finding->advice =
+        by_steal ? "Move to a virtual machine with dedicated cores."
+                 : "Look for what stops it: a signal, a debugger, a scheduler or the hypervisor.";
   }
 }
 

@@ -7,7 +7,7 @@ namespace stepscope::diagnose {
 
 void find_gpu_throttling(Ledger& ledger);
 void find_contention(Ledger& ledger);  // and throttling of the CPU
-void find_pauses(Ledger& ledger);  // gc, compile and checkpoint
+void find_pauses(Ledger& ledger);      // gc, compile and checkpoint
 // Makes no finding: it takes out what steps cost for doing more work.
 void allow_for_work(Ledger& ledger);
 void find_input_wait(Ledger& ledger);

@@ -22,7 +22,8 @@ std::optional<double> utilization(const Ledger& ledger) {
   for (const auto& [name, points] : ledger.facts.counters) {
     if (!name.starts_with("gpu") || !name.ends_with("_utilization_percent")) continue;
     for (const auto& [time, percent] : points) {
-      if (time > ledger.loop.steps.front()->start + 1'000'000'000 && time < ledger.loop.steps.back()->end)
+      if (time > ledger.loop.steps.front()->start + 1'000'000'000 &&
+          time < ledger.loop.steps.back()->end)
         shares.push_back(static_cast<float>(percent / 100));
     }
   }
@@ -37,17 +38,21 @@ void find_idle_device(Ledger& ledger) {
   if (idle < kLeastIdle * ledger.typical || !ledger.matters(claim.cost())) return;
   const double blocked = median(loop.host_blocked);
   const bool waits = blocked >= kLeastIdle * ledger.typical;
-  const size_t column = ledger.usual[Loop::kGap] > ledger.usual[Loop::kUntracked] ? Loop::kGap : Loop::kUntracked;
+  const size_t column =
+      ledger.usual[Loop::kGap] > ledger.usual[Loop::kUntracked] ? Loop::kGap : Loop::kUntracked;
   Finding& finding = ledger.report("device_wait", claim);
   finding.summary = waits ? "In every step the host waits up to " + say::time(blocked) +
-                                " for the device to run dry, which then idles for " + say::time(idle) + "."
+                                " for the device to run dry, which then idles for " +
+                                say::time(idle) + "."
                           : "In every step the device idles for " + say::time(idle) +
                                 " while the host works outside the scopes that are timed on it.";
-  finding.advice = waits ? "Remove what synchronises, such as .item(), .cpu() or printing a tensor, or do it every few steps."
+  finding.advice = waits ? "Remove what synchronises, such as .item(), .cpu() or printing a "
+                           "tensor, or do it every few steps."
                          : "Move the host's work to a background thread or a loader's workers.";
-  finding.evidence.insert(finding.evidence.end(), {{"pattern", waits ? "host_blocked" : "device_idle"},
-                                                   {"idle_ns", int64_t{std::llround(idle)}},
-                                                   {"blocked_ns", int64_t{std::llround(blocked)}}});
+  finding.evidence.insert(finding.evidence.end(),
+                          {{"pattern", waits ? "host_blocked" : "device_idle"},
+                           {"idle_ns", int64_t{std::llround(idle)}},
+                           {"blocked_ns", int64_t{std::llround(blocked)}}});
   Blame(loop, column, 0, ledger.mask(claim)).place(finding, claim.rows);
 }
 
@@ -60,10 +65,12 @@ void find_slow_launches(Ledger& ledger) {
   const Claim claim = in_every_step(loop, std::max(timed - *busy * ledger.typical, 0.0));
   if (claim.cost() < 4 * kLeastIdle * ledger.run_ns) return;
   Finding& finding = ledger.report("device_wait", claim);
-  finding.summary = "The device finishes each kernel before the host has queued the next, and is busy " +
-                    say::percent(*busy) + " of the time.";
+  finding.summary =
+      "The device finishes each kernel before the host has queued the next, and is busy " +
+      say::percent(*busy) + " of the time.";
   finding.advice = "Launch fewer and larger kernels: a larger batch, torch.compile or CUDA graphs.";
-  finding.evidence.insert(finding.evidence.end(), {{"pattern", "launch_bound"}, {"utilization", *busy}});
+  finding.evidence.insert(finding.evidence.end(),
+                          {{"pattern", "launch_bound"}, {"utilization", *busy}});
 }
 
 }  // namespace

@@ -24,13 +24,15 @@ double own_cost(const read::RankView& view, const RankFacts& rank) {
   double cost = 0;
   for (const auto& track : view.tracks()) {
     const read::Process& process = *view.processes()[track.process];
-    const Prices& prices = !process.text("step_rule").empty() && process.text("step_rule") != "marks" ? kAuto
-                           : !process.text("version.python").empty()                                   ? kPython
-                                                                                                       : kNative;
+    const Prices& prices =
+        !process.text("step_rule").empty() && process.text("step_rule") != "marks" ? kAuto
+        : !process.text("version.python").empty()                                  ? kPython
+                                                                                   : kNative;
     cost += prices.step * static_cast<double>(track.steps.size());
     if (&track != view.tracks().data() && (&track)[-1].process == track.process) continue;
     const ProcessFacts& facts = rank.processes.at(&process);
-    cost += prices.scope * static_cast<double>(facts.scopes) + prices.value * static_cast<double>(facts.values) +
+    cost += prices.scope * static_cast<double>(facts.scopes) +
+            prices.value * static_cast<double>(facts.values) +
             kCounterReading * static_cast<double>(facts.counter("counter_window_ns").size());
   }
   return cost;
@@ -39,7 +41,8 @@ double own_cost(const read::RankView& view, const RankFacts& rank) {
 double time_of(const RankFacts& rank) {
   double time = 0;
   for (const Loop& loop : rank.loops) {
-    for (const Column& column : loop.columns) time += column.role != Role::idle ? sum(column.ns) : 0;
+    for (const Column& column : loop.columns)
+      time += column.role != Role::idle ? sum(column.ns) : 0;
   }
   return time;
 }
@@ -64,11 +67,14 @@ void rank_findings(Findings& findings) {
 void Diagnosis::merge(Diagnosis other) {
   const size_t earlier = findings.size();
   for (Finding& finding : other.findings) {
-    const auto same = std::find_if(findings.begin(), findings.begin() + static_cast<ptrdiff_t>(earlier), [&](const Finding& known) {
-      return std::tie(known.attempt, known.kind, known.step_name, known.scope, known.where) ==
-                 std::tie(finding.attempt, finding.kind, finding.step_name, finding.scope, finding.where) &&
-             known.ranks.back() < finding.ranks.front();
-    });
+    const auto same = std::find_if(
+        findings.begin(), findings.begin() + static_cast<ptrdiff_t>(earlier),
+        [&](const Finding& known) {
+          return std::tie(known.attempt, known.kind, known.step_name, known.scope, known.where) ==
+                     std::tie(finding.attempt, finding.kind, finding.step_name, finding.scope,
+                              finding.where) &&
+                 known.ranks.back() < finding.ranks.front();
+        });
     if (same == findings.begin() + static_cast<ptrdiff_t>(earlier)) {
       findings.push_back(std::move(finding));
       continue;
@@ -96,7 +102,8 @@ void Diagnosis::merge(Diagnosis other) {
 Diagnosis diagnose(const read::RankView& view, const read::Selection& selection) {
   RankFacts rank = gather(view);
   Diagnosis diagnosis;
-  if (const double time = time_of(rank); time > 0 && view.processes().front()->text("imported").empty()) {
+  if (const double time = time_of(rank);
+      time > 0 && view.processes().front()->text("imported").empty()) {
     const double cost = own_cost(view, rank);
     diagnosis.own_cost_ns = std::llround(cost);
     diagnosis.own_share = std::min(cost / time, 1.0);
@@ -121,7 +128,8 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection)
     finding.attempt = view.processes().front()->attempt;
     finding.rank = view.processes().front()->rank;
     finding.ranks = {finding.rank};
-    finding.share = static_cast<double>(finding.cost) / std::max(run_ns + static_cast<double>(hang_ns), 1.0);
+    finding.share =
+        static_cast<double>(finding.cost) / std::max(run_ns + static_cast<double>(hang_ns), 1.0);
   }
   rank_findings(diagnosis.findings);
   return diagnosis;

@@ -15,11 +15,12 @@ constexpr size_t kMostMetrics = 32;
 constexpr size_t kMostBadValues = 64;
 
 bool is_evidence(std::string_view counter) {
-  constexpr std::array kEnds{"rss_bytes",      "cpu_ns",           "run_queue_ns",  "major_faults",
-                             "window_ns",      "work_ns",          "steal_percent", "throttled_ns",
-                             "_throttled",     "sm_clock_mhz",     "allocated_bytes", "reserved_bytes",
-                             "used_bytes",     "available_bytes",  "total_bytes",   "memory_bytes",
-                             "limit_bytes",    "limit_cores",      "retries",       "utilization_percent"};
+  constexpr std::array kEnds{
+      "rss_bytes",   "cpu_ns",          "run_queue_ns",    "major_faults",
+      "window_ns",   "work_ns",         "steal_percent",   "throttled_ns",
+      "_throttled",  "sm_clock_mhz",    "allocated_bytes", "reserved_bytes",
+      "used_bytes",  "available_bytes", "total_bytes",     "memory_bytes",
+      "limit_bytes", "limit_cores",     "retries",         "utilization_percent"};
   return std::ranges::any_of(kEnds, [&](const char* end) { return counter.ends_with(end); });
 }
 
@@ -41,11 +42,13 @@ Times* values_in(Loop& loop, const format::Series& series) {
   return &loop.metrics.try_emplace(series.name, loop.size(), NAN).first->second;
 }
 
-void add_values(const RankView& view, RankView::OpenPart& part, const Rows& rows, ProcessFacts& facts) {
+void add_values(const RankView& view, RankView::OpenPart& part, const Rows& rows,
+                ProcessFacts& facts) {
   std::vector<Target> targets(part.chunk.series.size());
   for (size_t index = 0; const format::Series& series : part.chunk.series) {
     Target& target = targets[index++];
-    if (series.is_counter() && is_evidence(series.name)) target.counter = &facts.counters[series.name];
+    if (series.is_counter() && is_evidence(series.name))
+      target.counter = &facts.counters[series.name];
     const auto bad = facts.bad_values.find(series.name);
     if (bad != facts.bad_values.end()) target.bad = &bad->second;
   }

@@ -82,18 +82,22 @@ bool is_stuck(const Scene& scene) {
     return false;
   if (inside(Role::collective) || inside(Role::checkpoint)) return true;
   if (scene.last == nullptr) return false;
-  if (!scene.scopes.empty() && scene.scopes.back()->start >= scene.last->start && scene.open != nullptr)
+  if (!scene.scopes.empty() && scene.scopes.back()->start >= scene.last->start &&
+      scene.open != nullptr)
     return true;
 
   // A mark or an inferred step stays open after its loop has ended.
   const std::string_view rule = scene.process.text("step_rule");
-  const bool surely_open = scene.open != nullptr && !scene.open->marked && (rule.empty() || rule == "marks");
+  const bool surely_open =
+      scene.open != nullptr && !scene.open->marked && (rule.empty() || rule == "marks");
   const Stack* place = scene.facts.loop_place(scene.last->track, scene.process.ending.last_seen);
   if (scene.stacks.empty() || place == nullptr || scene.stacks.front()->track != scene.last->track)
     return surely_open;
   const InLoop position = position_in_loop(*scene.stacks.front(), *place);
   const format::Frame* frame = telling_frame(*scene.stacks.front());
-  if (surely_open) return position != InLoop::outside || (frame != nullptr && frame->owner == format::Frame::Owner::user);
+  if (surely_open)
+    return position != InLoop::outside ||
+           (frame != nullptr && frame->owner == format::Frame::Owner::user);
   // A server waits for its next request before the step.
   return position == InLoop::after_step ? scene.trains || scene.open == nullptr
                                         : position == InLoop::before_step && scene.trains;
@@ -103,30 +107,39 @@ Finding describe_hang(const read::RankView& view, const Scene& scene) {
   Finding finding{.kind = "hang", .cost = scene.process.ending.last_seen - scene.since()};
   const bool running = scene.process.ending.state == State::running;
   finding.summary = (running ? "No step has ended for " : "No step ended in its last ") +
-                    say::time(static_cast<double>(finding.cost)) + (running ? ". It is stuck" : ". It was stuck");
+                    say::time(static_cast<double>(finding.cost)) +
+                    (running ? ". It is stuck" : ". It was stuck");
   if (const Step* step = scene.open != nullptr ? scene.open : scene.last) {
     finding.step_name = view.step_names()[step->name];
     finding.steps = {{step->number, step->number}};
-    finding.summary += (step == scene.open ? " in step " : " after step ") + std::to_string(step->number);
+    finding.summary +=
+        (step == scene.open ? " in step " : " after step ") + std::to_string(step->number);
   }
   for (const OpenScope* scope : scene.scopes) {
-    if (scene.last != nullptr && scope->start < (scene.open != nullptr ? scene.open : scene.last)->start) continue;
+    if (scene.last != nullptr &&
+        scope->start < (scene.open != nullptr ? scene.open : scene.last)->start)
+      continue;
     finding.scope.append(finding.scope.empty() ? "" : "/").append(scope->name);
   }
   finding.summary += (finding.scope.empty() ? "" : " inside " + finding.scope) + ".";
   for (const Stack* stack : scene.stacks) {
     finding.stacks.push_back({std::string(stack->thread), describe(*stack, scene.process)});
   }
-  if (const format::Frame* frame = scene.stacks.empty() ? nullptr : telling_frame(*scene.stacks.front())) {
+  if (const format::Frame* frame =
+          scene.stacks.empty() ? nullptr : telling_frame(*scene.stacks.front())) {
     finding.where = say::frame(*frame, scene.process.text("cwd"));
   }
   const Role role = scene.scopes.empty() ? Role::scope : scene.scopes.back()->role;
   finding.explained = !finding.where.empty() || !finding.scope.empty();
   finding.advice =
-      role == Role::collective ? "Find the rank that is not in this collective: it has died, or took another branch."
-      : role == Role::data     ? "Check the loader's workers and the storage. If it is waiting for work, give the scope cat=\"idle\"."
-      : finding.where.empty()  ? "The line is unexplained. Record with `stepscope run` or start(auto=True), which stores every thread's stack."
-                               : "See in the threads' stacks what it waits for, and give that wait a timeout.";
+      role == Role::collective
+          ? "Find the rank that is not in this collective: it has died, or took another branch."
+      : role == Role::data ? "Check the loader's workers and the storage. If it is waiting for "
+                             "work, give the scope cat=\"idle\"."
+      : finding.where.empty()
+          ? "The line is unexplained. Record with `stepscope run` or start(auto=True), which "
+            "stores every thread's stack."
+          : "See in the threads' stacks what it waits for, and give that wait a timeout.";
   return finding;
 }
 
@@ -142,7 +155,8 @@ const Step* find_hang(const read::RankView& view, const RankFacts& rank, Finding
     chosen = view.processes()[track.process];
   }
   const read::Ending& ending = chosen->ending;
-  if ((ending.state == State::finished && ending.exit_code.value_or(0) == 0) || !chosen->text("imported").empty())
+  if ((ending.state == State::finished && ending.exit_code.value_or(0) == 0) ||
+      !chosen->text("imported").empty())
     return nullptr;
 
   Scene scene{*chosen, rank.processes.at(chosen)};
@@ -152,7 +166,8 @@ const Step* find_hang(const read::RankView& view, const RankFacts& rank, Finding
   }
   set_patience(rank, scene);
   find_stacks(scene);
-  if (static_cast<double>(ending.last_seen - scene.since()) < scene.patience || !is_stuck(scene)) return nullptr;
+  if (static_cast<double>(ending.last_seen - scene.since()) < scene.patience || !is_stuck(scene))
+    return nullptr;
   findings.push_back(describe_hang(view, scene));
   return scene.open;
 }

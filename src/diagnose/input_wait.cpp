@@ -50,9 +50,10 @@ class InputWait {
 
   [[nodiscard]] std::string advice_on_workers() const {
     if (!workers_) return "Load the next batches in the background while a step runs.";
-    return *workers_ == 0 ? "Give the DataLoader workers (num_workers), so that it loads while a step runs."
-                          : "Raise the DataLoader's num_workers from " + std::to_string(*workers_) +
-                                ", or make each sample cheaper to load.";
+    return *workers_ == 0
+               ? "Give the DataLoader workers (num_workers), so that it loads while a step runs."
+               : "Raise the DataLoader's num_workers from " + std::to_string(*workers_) +
+                     ", or make each sample cheaper to load.";
   }
 
   void find_episodes() {
@@ -75,7 +76,8 @@ class InputWait {
     if (!ledger_.matters(claim.cost())) return;
     Finding& finding = report(claim, "episode");
     finding.summary = "The wait for data rose from " + say::time(base) + " to " +
-                      say::time(base + mean(claim.ns)) + " a step, " + ledger_.say_when(claim) + ".";
+                      say::time(base + mean(claim.ns)) + " a step, " + ledger_.say_when(claim) +
+                      ".";
     finding.advice = "Look at the storage and the samples of those steps. " + advice_on_workers();
   }
 
@@ -102,7 +104,8 @@ class InputWait {
     finding.summary = "Every step waits " + say::time(mean(claim.ns)) + " for data, " +
                       say::percent(mean(claim.ns) / (step - each + mean(cells_))) + " of its time.";
     finding.advice = advice_on_workers();
-    for (float& idle : ledger_.loop.device_idle) idle = std::max(idle - static_cast<float>(lost), 0.0F);
+    for (float& idle : ledger_.loop.device_idle)
+      idle = std::max(idle - static_cast<float>(lost), 0.0F);
     return whole;
   }
 
@@ -120,11 +123,12 @@ class InputWait {
     finding.summary = std::string(at_epochs ? "The first batch of an epoch" : "Data") + " came " +
                       say::time(median(claim.ns)) + " late " + ledger_.say_when(claim) + ".";
     finding.advice =
-        at_epochs && workers_.value_or(0) > 0
-            ? "Set persistent_workers=True, so that the workers are not started again for each epoch."
+        at_epochs && workers_.value_or(0) > 0 ? "Set persistent_workers=True, so that the workers "
+                                                "are not started again for each epoch."
         : at_epochs || ledger_.period(claim)
             ? "Prepare the next epoch or shard in the background, before the current one runs out."
-            : "Look at the samples of those steps, and prefetch further ahead to hide the slow ones.";
+            : "Look at the samples of those steps, and prefetch further ahead to hide the slow "
+              "ones.";
   }
 
   Ledger& ledger_;

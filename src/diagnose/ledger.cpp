@@ -13,7 +13,8 @@ std::vector<format::Range> ranges_of(const Loop& loop, std::span<const size_t> r
   std::vector<format::Range> ranges;
   for (size_t index = 0; index < rows.size(); ++index) {
     const int64_t number = loop.steps[rows[index]]->number;
-    const bool follows = index > 0 && rows[index] == rows[index - 1] + 1 && number > ranges.back().high;
+    const bool follows =
+        index > 0 && rows[index] == rows[index - 1] + 1 && number > ranges.back().high;
     if (follows && (number - 1 == ranges.back().high || rows.size() * 2 > loop.size() ||
                     !loop.process->text("scopes_every").empty())) {
       ranges.back().high = number;
@@ -57,7 +58,8 @@ void Ledger::measure_columns() {
 
 void Ledger::read_windows() {
   std::map<int64_t, double> waits;
-  for (const auto& [time, value] : facts.counter("run_queue_ns")) waits.emplace_hint(waits.end(), time, value);
+  for (const auto& [time, value] : facts.counter("run_queue_ns"))
+    waits.emplace_hint(waits.end(), time, value);
   if (!facts.counter("thread_cpu_ns").empty()) blocked.resize(loop.size());
   for_each_window("thread_cpu_ns", [&](int64_t from, int64_t until, double running) {
     const auto wait = waits.find(until);
@@ -91,7 +93,8 @@ bool Ledger::has_device() const {
 double Ledger::excess(size_t row, bool only_large) const {
   double all = 0;
   for (size_t column = 0; column < calm.size(); ++column) {
-    if (!only_large || is_large(column)) all += std::max(loop.columns[column].ns[row] - calm[column], 0.0);
+    if (!only_large || is_large(column))
+      all += std::max(loop.columns[column].ns[row] - calm[column], 0.0);
   }
   return all;
 }
@@ -102,7 +105,8 @@ double Ledger::take(size_t row, double time, bool only_large) {
   const double share = std::min(time / all, 1.0);
   for (size_t column = 0; column < calm.size(); ++column) {
     float& cell = loop.columns[column].ns[row];
-    if (!only_large || is_large(column)) cell -= static_cast<float>(share * std::max(cell - calm[column], 0.0));
+    if (!only_large || is_large(column))
+      cell -= static_cast<float>(share * std::max(cell - calm[column], 0.0));
   }
   return share * all;
 }
@@ -119,7 +123,8 @@ Finding& Ledger::report(std::string_view kind, const Claim& claim, std::optional
                                                     .steps = ranges_of(loop, claim.rows),
                                                     .cost = std::llround(claim.cost())});
   if (column && loop.columns[*column].is_scope()) finding.scope = loop.columns[*column].path;
-  finding.evidence = {{"step_count", std::ssize(claim.rows)}, {"typical_step_ns", int64_t{std::llround(typical)}}};
+  finding.evidence = {{"step_count", std::ssize(claim.rows)},
+                      {"typical_step_ns", int64_t{std::llround(typical)}}};
   if (const auto every = period(claim)) finding.evidence.emplace_back("period_steps", *every);
   return finding;
 }
@@ -146,7 +151,9 @@ std::string Ledger::say_when(const Claim& claim) const {
 
 std::string Ledger::say_where(size_t column) const {
   if (loop.columns[column].is_scope()) return "in " + loop.columns[column].path;
-  return column == Loop::kGap ? "between steps" : loop.thinned ? "in thinned steps" : "outside any scope";
+  return column == Loop::kGap ? "between steps"
+         : loop.thinned       ? "in thinned steps"
+                              : "outside any scope";
 }
 
 std::string Ledger::say_how_to_explain() const {

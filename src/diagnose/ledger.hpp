@@ -68,7 +68,8 @@ class Ledger {
   // Calls `visit(row, part)` for the steps between two times, with the part of each that is inside.
   template <class Visit>
   void for_each_row(int64_t from, int64_t until, Visit visit) const {
-    for (size_t row = loop.row_at(from); row < loop.size() && loop.steps[row]->start < until; ++row) {
+    for (size_t row = loop.row_at(from); row < loop.size() && loop.steps[row]->start < until;
+         ++row) {
       const int64_t start = loop.steps[row]->start;
       const int64_t end = std::max(loop.steps[row]->end, start + static_cast<int64_t>(spans_[row]));
       const int64_t inside = std::min(end, until) - std::max(start, from);
@@ -102,7 +103,8 @@ class Ledger {
   template <class Visit>
   void spread(int64_t from, int64_t until, double time, bool only_large, Visit visit) {
     double all = 0;
-    for_each_row(from, until, [&](size_t row, double part) { all += part * excess(row, only_large); });
+    for_each_row(from, until,
+                 [&](size_t row, double part) { all += part * excess(row, only_large); });
     if (all <= 0) return;
     for_each_row(from, until, [&](size_t row, double part) {
       visit(row, time * part * excess(row, only_large) / all);

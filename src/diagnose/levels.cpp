@@ -25,7 +25,7 @@ struct Blocks {
 };
 
 struct Fit {
-  Level level;  // in blocks
+  Level level;      // in blocks
   double gain = 0;  // how much of the squared error it removes
 };
 
@@ -53,7 +53,9 @@ Fit best_drift(const Times& medians) {
   Times ramp(count);
   for (size_t first = 0; first + 2 * kFewestBlocks <= count; ++first) {
     for (size_t block = 0; block < count; ++block) {
-      ramp[block] = block < first ? 0 : (static_cast<float>(block - first) + 0.5F) / static_cast<float>(count - first);
+      ramp[block] = block < first ? 0
+                                  : (static_cast<float>(block - first) + 0.5F) /
+                                        static_cast<float>(count - first);
     }
     const auto [base, rise] = fit_line(ramp, medians);
     const double middle = mean(ramp);
@@ -65,7 +67,8 @@ Fit best_drift(const Times& medians) {
 }
 
 // The row near `guess` from which on values are more like `high`; with `falling`, less.
-size_t sharpen(std::span<const float> values, size_t guess, size_t reach, const Level& level, bool falling) {
+size_t sharpen(std::span<const float> values, size_t guess, size_t reach, const Level& level,
+               bool falling) {
   const size_t from = guess - std::min(guess, reach);
   size_t best = from;
   double score = 0;
@@ -85,7 +88,9 @@ size_t sharpen(std::span<const float> values, size_t guess, size_t reach, const 
 Claim Level::claim() const {
   Claim claim;
   for (size_t row = first; row < end; ++row) {
-    claim.add(row, drifts ? rise * (static_cast<double>(row - first) + 0.5) / static_cast<double>(size()) : rise);
+    claim.add(row,
+              drifts ? rise * (static_cast<double>(row - first) + 0.5) / static_cast<double>(size())
+                     : rise);
   }
   return claim;
 }
@@ -118,7 +123,8 @@ std::optional<Level> fit_level(std::span<const float> values) {
 
   Times errors = blocks.medians;
   const Claim model = level.claim();
-  for (size_t index = 0; index < model.rows.size(); ++index) errors[model.rows[index]] -= model.ns[index];
+  for (size_t index = 0; index < model.rows.size(); ++index)
+    errors[model.rows[index]] -= model.ns[index];
   const double middle = median(errors);
   for (float& error : errors) error = static_cast<float>(std::abs(error - middle));
   level.noise = quantile(errors, 0.68);
@@ -129,7 +135,8 @@ std::optional<Level> fit_level(std::span<const float> values) {
   if (level.drifts) return level;
   if (level.first > 0) level.first = sharpen(values, level.first, reach, level, false);
   if (level.end < values.size()) level.end = sharpen(values, level.end, reach, level, true);
-  if (level.end < level.first + 2 * kSmallestBlock || level.size() == values.size()) return std::nullopt;
+  if (level.end < level.first + 2 * kSmallestBlock || level.size() == values.size())
+    return std::nullopt;
   const auto [inside, outside] = level.sides(values);
   level.base = outside;
   level.rise = inside - outside;
@@ -151,7 +158,8 @@ bool is_real(const Ledger& ledger, const Level& level, std::optional<size_t> col
   double mood = ledger.core_speed.empty() ? 0 : std::max(growth(ledger.core_speed), 0.0);
   double others = 0;
   for (size_t other = 0; column && other < ledger.usual.size(); ++other) {
-    if (other != column && ledger.is_large(other)) others = std::max(others, growth(ledger.loop.columns[other].ns));
+    if (other != column && ledger.is_large(other))
+      others = std::max(others, growth(ledger.loop.columns[other].ns));
   }
   const bool steady_core = ledger.core_speed.empty() || quantile(ledger.core_speed, 0.9) < 1.15;
   const double margin = steady_core ? 0.08 : column ? 0.3 : 0.45;

@@ -8,7 +8,8 @@ namespace stepscope::diagnose {
 struct Level {
   size_t first = 0;
   size_t end = 0;
-  bool drifts = false;  // from nothing at `first` to `rise` at the end; else it is `rise` throughout
+  bool drifts =
+      false;  // from nothing at `first` to `rise` at the end; else it is `rise` throughout
   double base = 0;
   double rise = 0;
   double noise = 0;  // of the medians of blocks of steps, around this model
@@ -28,7 +29,8 @@ struct Level {
 // The shift, episode or drift that fits best. It may be mere noise.
 std::optional<Level> fit_level(std::span<const float> values);
 
-// Whether a level in that column, or without one in the whole step, is more than the machine's moods.
+// Whether a level in that column, or without one in the whole step, is more than the machine's
+// moods.
 bool is_real(const Ledger& ledger, const Level& level, std::optional<size_t> column);
 
 }  // namespace stepscope::diagnose

@@ -9,7 +9,17 @@
 
 namespace stepscope::diagnose {
 
-enum class Role : uint8_t { untracked, gap, scope, data, gc, compile, checkpoint, collective, idle };
+enum class Role : uint8_t {
+  untracked,
+  gap,
+  scope,
+  data,
+  gc,
+  compile,
+  checkpoint,
+  collective,
+  idle
+};
 
 // A path's self time. What is inside a scope with a known category is counted as that scope.
 struct Column {

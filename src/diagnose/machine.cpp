@@ -21,7 +21,8 @@ Claim noticeable(const Ledger& ledger, const Times& lost) {
       since += ledger.span(row);
       continue;
     }
-    for (size_t spared = claim.empty() ? row : claim.rows.back() + 1; since < kBridge && spared < row; ++spared) {
+    for (size_t spared = claim.empty() ? row : claim.rows.back() + 1;
+         since < kBridge && spared < row; ++spared) {
       claim.add(spared, lost[spared]);
     }
     claim.add(row, lost[row]);
@@ -51,7 +52,8 @@ Claim episodes_of(const Claim& claim) {
 
 }  // namespace
 
-Finding* report_machine(Ledger& ledger, const Times& lost, std::string_view kind, const std::string& cause, const std::string& what) {
+Finding* report_machine(Ledger& ledger, const Times& lost, std::string_view kind,
+                        const std::string& cause, const std::string& what) {
   const Claim all = noticeable(ledger, lost);
   Claim claim = episodes_of(all);
   if (claim.cost() < all.cost() / 2) claim = all.without_small();

@@ -27,7 +27,8 @@ struct Floor {
     for (const auto& [time, value] : points) {
       if (time < loop.steps.front()->start || time > loop.steps.back()->end) continue;
       const size_t row = loop.row_at(time);
-      if (std::exchange(last_segment, row * kSegments / loop.size()) != row * kSegments / loop.size()) {
+      if (std::exchange(last_segment, row * kSegments / loop.size()) !=
+          row * kSegments / loop.size()) {
         rows.emplace_back();
         bytes.push_back(INFINITY);
       }
@@ -52,7 +53,8 @@ bool has_levelled_off(std::span<const float> rows, std::span<const float> bytes,
     pause = grew ? 0 : pause + 1;
   }
   const size_t late = bytes.size() / 2;
-  return pause > longest_pause + 1 || fit_line(rows.subspan(late), bytes.subspan(late)).slope < per_step / 2;
+  return pause > longest_pause + 1 ||
+         fit_line(rows.subspan(late), bytes.subspan(late)).slope < per_step / 2;
 }
 
 std::optional<Growth> find_growth(const Loop& loop, const Points& points) {
@@ -81,7 +83,8 @@ std::optional<Growth> find_growth(const Loop& loop, const Points& points) {
       largest_jump > 0.45 * grown || has_levelled_off(rows, bytes, per_step)) {
     return std::nullopt;
   }
-  return Growth{first == 0 ? 0 : static_cast<size_t>(rows.front()), per_step, bytes.front(), bytes.back()};
+  return Growth{first == 0 ? 0 : static_cast<size_t>(rows.front()), per_step, bytes.front(),
+                bytes.back()};
 }
 
 std::optional<double> last_of(const ProcessFacts& facts, std::string_view counter, int64_t until) {
@@ -100,15 +103,17 @@ std::optional<double> room_on_host(const ProcessFacts& facts, const Growth& grow
 }
 
 // The allocator can also use what it has reserved.
-std::optional<double> room_on_device(const ProcessFacts& facts, const std::string& device, double spare, int64_t time) {
-  const std::string gpu = "gpu" + device.substr(std::min(device.find_first_of("0123456789"), device.size()));
+std::optional<double> room_on_device(const ProcessFacts& facts, const std::string& device,
+                                     double spare, int64_t time) {
+  const std::string gpu =
+      "gpu" + device.substr(std::min(device.find_first_of("0123456789"), device.size()));
   const auto total = last_of(facts, gpu + "_memory_total_bytes", time);
   const auto used = last_of(facts, gpu + "_memory_used_bytes", time);
   return total && used ? std::optional(*total - *used + spare) : std::nullopt;
 }
 
-Finding& report(const Loop& loop, const Growth& growth, const std::string& what, const std::string& source,
-                std::optional<double> room, Findings& findings) {
+Finding& report(const Loop& loop, const Growth& growth, const std::string& what,
+                const std::string& source, std::optional<double> room, Findings& findings) {
   Finding& finding = findings.emplace_back(Finding{
       .kind = "memory_growth",
       .step_name = std::string(loop.name),
@@ -137,12 +142,14 @@ void find_on_devices(const Loop& loop, const ProcessFacts& facts, Findings& find
     const double used = last_of(facts, name, end).value_or(0);
     const double spare = last_of(facts, device + "_reserved_bytes", end).value_or(used) - used;
     if (const auto growth = find_growth(loop, allocated)) {
-      report(loop, *growth, "Allocated memory on " + device, device, room_on_device(facts, device, spare, end), findings);
+      report(loop, *growth, "Allocated memory on " + device, device,
+             room_on_device(facts, device, spare, end), findings);
     } else if (const auto reserved = find_growth(loop, facts.counter(device + "_reserved_bytes"))) {
       Finding& finding = report(loop, *reserved, "Reserved memory on " + device, device,
                                 room_on_device(facts, device, 0, end), findings);
       finding.summary += " Tensors hold " + say::bytes(used) + " of it: it is fragmenting.";
-      finding.advice = "Pad inputs to a few sizes, or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+      finding.advice =
+          "Pad inputs to a few sizes, or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
       finding.evidence.emplace_back("fragmented_bytes", int64_t{std::llround(spare)});
     }
   }

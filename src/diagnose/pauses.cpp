@@ -22,7 +22,8 @@ constexpr std::array<Pause, 3> kPauses{{
      "Call gc.freeze() after set-up, so that collections skip the objects that stay, and keep fewer"
      " Python objects alive."},
     {Role::compile, "compile", "Compiling after the warm-up",
-     "Pad inputs to a few fixed shapes, or mark the size that varies as dynamic. TORCH_LOGS=recompiles"
+     "Pad inputs to a few fixed shapes, or mark the size that varies as dynamic. "
+     "TORCH_LOGS=recompiles"
      " and JAX_EXPLAIN_CACHE_MISSES=1 say what changed."},
     {Role::checkpoint, "checkpoint", "Saving checkpoints",
      "Save less often, or in the background, as torch.distributed.checkpoint.async_save does."},
@@ -50,7 +51,8 @@ void find(Ledger& ledger, const Pause& pause, Times& times, std::optional<size_t
 
   Finding& finding = ledger.report(pause.kind, claim, column);
   const double each = median(claim.ns);
-  finding.summary = std::string(pause.what) + " took " + say::time(each) + " " + ledger.say_when(claim) + ".";
+  finding.summary =
+      std::string(pause.what) + " took " + say::time(each) + " " + ledger.say_when(claim) + ".";
   finding.advice = pause.advice;
   finding.evidence.emplace_back("pause_ns", int64_t{std::llround(each)});
   if (!column) return;

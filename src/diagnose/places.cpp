@@ -87,8 +87,8 @@ Blame::Verdict Blame::of(std::span<const size_t> rows) const {
   if (entered && (!worst || loop_.columns[column_].is_pause())) return entered;
   if (worst || loop_.columns[column_].role <= Role::scope) return worst;
   for (const auto& [stack, row, column] : loop_.samples) {
-    if (column == column_ && stack->kind == format::StackKind::call && telling_frame(*stack) != nullptr &&
-        loop_.columns[column_].role != Role::gc) {
+    if (column == column_ && stack->kind == format::StackKind::call &&
+        telling_frame(*stack) != nullptr && loop_.columns[column_].role != Role::gc) {
       return {stack, telling_frame(*stack)};
     }
   }

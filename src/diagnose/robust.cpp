@@ -97,7 +97,8 @@ std::optional<int64_t> period_of(std::span<const int64_t> numbers) {
   if (numbers.size() < 3) return std::nullopt;
   std::vector<float> distances;
   for (size_t index = 1; index < numbers.size(); ++index) {
-    distances.push_back(static_cast<float>(format::wrapping_sub(numbers[index], numbers[index - 1])));
+    distances.push_back(
+        static_cast<float>(format::wrapping_sub(numbers[index], numbers[index - 1])));
   }
   const double usual = median(distances);
   const auto near = std::ranges::count_if(

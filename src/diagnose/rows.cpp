@@ -18,13 +18,15 @@ constexpr size_t kRoomForCategories = 16;
 }  // namespace
 
 Role role_of(std::string_view category) {
-  constexpr std::array<std::pair<std::string_view, Role>, 6> kRoles{{{"data", Role::data},
-                                                                     {"gc", Role::gc},
-                                                                     {"compile", Role::compile},
-                                                                     {"checkpoint", Role::checkpoint},
-                                                                     {"collective", Role::collective},
-                                                                     {"idle", Role::idle}}};
-  const auto* found = std::ranges::find(kRoles, category, [](const auto& role) { return role.first; });
+  constexpr std::array<std::pair<std::string_view, Role>, 6> kRoles{
+      {{"data", Role::data},
+       {"gc", Role::gc},
+       {"compile", Role::compile},
+       {"checkpoint", Role::checkpoint},
+       {"collective", Role::collective},
+       {"idle", Role::idle}}};
+  const auto* found =
+      std::ranges::find(kRoles, category, [](const auto& role) { return role.first; });
   return found == kRoles.end() ? Role::scope : found->second;
 }
 

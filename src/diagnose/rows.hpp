@@ -6,7 +6,8 @@
 
 namespace stepscope::diagnose {
 
-// Leads from a view's steps to their rows, and from scopes to their columns, while loops are filled.
+// Leads from a view's steps to their rows, and from scopes to their columns, while loops are
+// filled.
 class Rows {
  public:
   struct Cell {
@@ -15,7 +16,8 @@ class Rows {
   };
 
   // Makes the loops, with all of each step's time untracked.
-  Rows(const read::RankView& view, std::optional<std::string_view> only_name, std::deque<Loop>& loops);
+  Rows(const read::RankView& view, std::optional<std::string_view> only_name,
+       std::deque<Loop>& loops);
 
   [[nodiscard]] Cell find(const read::Step* step) const {
     if (step == nullptr) return {};

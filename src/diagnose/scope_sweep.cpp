@@ -167,7 +167,8 @@ class Sweep {
            .is_gap = is_gap};
     if (now.cell.loop != nullptr && now.cell.loop->thinned) now.cell.loop = nullptr;
     if (now.cell.loop != nullptr) {
-      now.unscoped = &now.cell.loop->columns[is_gap ? Loop::kGap : Loop::kUntracked].ns[now.cell.row];
+      now.unscoped =
+          &now.cell.loop->columns[is_gap ? Loop::kGap : Loop::kUntracked].ns[now.cell.row];
     }
   }
 
@@ -202,7 +203,8 @@ class Sweep {
     Known& known = known_[(parent * 61 + frame.site) % known_.size()];
     if (known.loop != loop || known.parent != parent || known.site != frame.site) [[unlikely]] {
       const size_t column = rows_.column(*loop, parent, site_of(frame));
-      known = {loop, parent, frame.site, static_cast<uint32_t>(column), loop->columns[column].ns.data()};
+      known = {loop, parent, frame.site, static_cast<uint32_t>(column),
+               loop->columns[column].ns.data()};
     }
     frame.loop = loop;
     frame.column = known.column;
@@ -234,21 +236,24 @@ class Sweep {
     const Frame& frame = stack.back();
     if (frame.loop != nullptr && role_of(site_of(frame).cat) != Role::scope) {
       Column& column = frame.loop->columns[frame.column];
-      if (const auto length = static_cast<float>(time - frame.start); length > column.longest && frame.start > frame.loop->steps.front()->end) {
+      if (const auto length = static_cast<float>(time - frame.start);
+          length > column.longest && frame.start > frame.loop->steps.front()->end) {
         column.longest = length;
         column.args = site_of(frame).args;
       }
     }
     if (exit == format::Exit::never_closed) {
-      facts_.open_scopes.insert(facts_.open_scopes.begin(), {track_id_, site_of(frame).name,
-                                                             role_of(site_of(frame).cat), frame.start});
+      facts_.open_scopes.insert(
+          facts_.open_scopes.begin(),
+          {track_id_, site_of(frame).name, role_of(site_of(frame).cat), frame.start});
     } else if (track_ == nullptr) {
       if (site_of(frame).cat == "gc") add_others_collection(frame.start, time);
     } else if (const auto measured = part_->measured(frame.id); measured && measured->device) {
-      const bool nested = std::ranges::any_of(stack.first(stack.size() - 1), [&](const Frame& outer) {
-        const auto around = part_->measured(outer.id);
-        return around && around->device;
-      });
+      const bool nested =
+          std::ranges::any_of(stack.first(stack.size() - 1), [&](const Frame& outer) {
+            const auto around = part_->measured(outer.id);
+            return around && around->device;
+          });
       if (!nested) add_device_time(*measured, frame.start, time);
     }
   }
@@ -269,7 +274,8 @@ class Sweep {
     const int64_t earlier_scope_end = std::exchange(track_->device_scope_end, end);
     const auto [loop, row] = rows_.find(read::StepCursor(track_->steps).latest(start));
     if (loop == nullptr) return;
-    for (Times* times : {&loop->device_busy, &loop->device_idle, &loop->host_blocked, &loop->host_paced})
+    for (Times* times :
+         {&loop->device_busy, &loop->device_idle, &loop->host_blocked, &loop->host_paced})
       times->resize(loop->size());
     const int64_t prompt = kPrompt + on_device.uncertainty;
     loop->device_busy[row] += static_cast<float>(on_device.duration);
@@ -277,7 +283,8 @@ class Sweep {
       loop->host_paced[row] += static_cast<float>(on_device.duration);
     }
     if (earlier_end == 0 || on_device.start - start > prompt) return;
-    loop->device_idle[row] += static_cast<float>(std::max<int64_t>(on_device.start - earlier_end, 0));
+    loop->device_idle[row] +=
+        static_cast<float>(std::max<int64_t>(on_device.start - earlier_end, 0));
     loop->host_blocked[row] +=
         static_cast<float>(std::max<int64_t>(std::min(earlier_end, start) - earlier_scope_end, 0));
   }

@@ -57,22 +57,27 @@ void report(Ledger& ledger, const Level& level, std::optional<size_t> column, co
   const Loop& loop = ledger.loop;
   Finding& finding = ledger.report("slowdown", claim, column);
   const std::string first = std::to_string(loop.steps[level.first]->number);
-  const std::string subject = column ? "Time " + ledger.say_where(*column) : "In all scopes alike, a step's time";
-  finding.summary = subject + (level.drifts ? " drifts" : " rose") + " from " + say::time(level.base) +
-                    " to " + say::time(level.base + level.rise) +
-                    (level.end == loop.size() ? ", from step " + first + " on."
-                                              : ", in steps " + first + "-" +
-                                                    std::to_string(loop.steps[level.end - 1]->number) + ".");
+  const std::string subject =
+      column ? "Time " + ledger.say_where(*column) : "In all scopes alike, a step's time";
+  finding.summary =
+      subject + (level.drifts ? " drifts" : " rose") + " from " + say::time(level.base) + " to " +
+      say::time(level.base + level.rise) +
+      (level.end == loop.size()
+           ? ", from step " + first + " on."
+           : ", in steps " + first + "-" + std::to_string(loop.steps[level.end - 1]->number) + ".");
   finding.evidence.insert(finding.evidence.end(),
-                          {{"pattern", level.drifts ? "drift" : level.end == loop.size() ? "shift" : "episode"},
+                          {{"pattern", level.drifts               ? "drift"
+                                       : level.end == loop.size() ? "shift"
+                                                                  : "episode"},
                            {"from_step", loop.steps[level.first]->number},
                            {"before_ns", int64_t{std::llround(level.base)}},
                            {"after_ns", int64_t{std::llround(level.base + level.rise)}}});
   if (column) Blame(loop, *column, level.base, ledger.mask(claim)).place(finding, claim.rows);
   if (explanation) {
     const std::string metric(explanation->metric);
-    finding.summary += " It follows " + metric + ", which went from " + say::number(explanation->values.outside) +
-                       " to " + say::number(explanation->values.inside) + ".";
+    finding.summary += " It follows " + metric + ", which went from " +
+                       say::number(explanation->values.outside) + " to " +
+                       say::number(explanation->values.inside) + ".";
     finding.advice = "If steps are meant to grow, record " + metric +
                      " with work(), and they are compared for their size. If not, cap it.";
     finding.evidence.emplace_back("metric", metric);
@@ -81,11 +86,14 @@ void report(Ledger& ledger, const Level& level, std::optional<size_t> column, co
   } else if (finding.where.empty() && finding.scope.empty()) {
     finding.explained = false;
     finding.summary += " It is unexplained.";
-    finding.advice = column ? ledger.say_how_to_explain()
-                            : "Record the size of a step with work() or metric(), to see whether steps grew.";
+    finding.advice =
+        column ? ledger.say_how_to_explain()
+               : "Record the size of a step with work() or metric(), to see whether steps grew.";
   } else {
-    finding.advice = level.drifts ? "Look there for something that grows with each step, such as a list that is searched or copied."
-                                  : "Find what changes there at step " + first + ": `stepscope why` sets a step beside a typical one.";
+    finding.advice = level.drifts ? "Look there for something that grows with each step, such as a "
+                                    "list that is searched or copied."
+                                  : "Find what changes there at step " + first +
+                                        ": `stepscope why` sets a step beside a typical one.";
   }
 }
 
@@ -99,7 +107,8 @@ Times code_time(const Ledger& ledger) {
 
 // A slow start is a long warm-up.
 bool counts(const Ledger& ledger, const Level& level) {
-  return (level.first > 0 || level.drifts) && ledger.matters(level.mean_rise() * static_cast<double>(level.size()));
+  return (level.first > 0 || level.drifts) &&
+         ledger.matters(level.mean_rise() * static_cast<double>(level.size()));
 }
 
 // One cause may slow several scopes, as a larger batch does.
@@ -117,7 +126,8 @@ void find_in_whole_step(Ledger& ledger) {
   const auto largest = std::ranges::max_element(rises);
   const auto explanation = explain(ledger, *level, times);
   if (all <= 0 || *largest > 0.8 * all) return;
-  if (!(explanation && level->rise > 3 * level->noise) && !is_real(ledger, *level, std::nullopt)) return;
+  if (!(explanation && level->rise > 3 * level->noise) && !is_real(ledger, *level, std::nullopt))
+    return;
   // Without a metric to say so, what passes and touches every scope is the machine's doing.
   if (!explanation && level->end < times.size()) return;
   const Claim claim = level->claim();
@@ -135,7 +145,8 @@ void find_in_column(Ledger& ledger, size_t column) {
     const auto level = fit_level(cells);
     if (!level || !counts(ledger, *level)) return;
     const auto explanation = explain(ledger, *level, cells);
-    if (!(explanation && level->rise > 3 * level->noise) && !is_real(ledger, *level, column)) return;
+    if (!(explanation && level->rise > 3 * level->noise) && !is_real(ledger, *level, column))
+      return;
     const Claim claim = level->claim();
     if (ledger.has_device()) {  // where the host waits for it says nothing
       const auto [inside, outside] = level->sides(ledger.loop.totals());

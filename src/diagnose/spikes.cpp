@@ -48,7 +48,8 @@ Claim find_spikes(const Ledger& ledger, size_t column) {
   for (size_t row = 0; row < cells.size(); ++row) {
     if (cells[row] <= usual + least) continue;
     if (std::exchange(block, row / kNeighbours) != row / kNeighbours) {
-      const size_t first = std::min(block * kNeighbours, cells.size() - std::min(cells.size(), kNeighbours));
+      const size_t first =
+          std::min(block * kNeighbours, cells.size() - std::min(cells.size(), kNeighbours));
       const auto near = std::span(cells).subspan(first, std::min(kNeighbours, cells.size()));
       around = std::clamp(quantile(near, 0.45), usual / 2, 2 * usual + 1);
     }

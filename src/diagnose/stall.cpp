@@ -27,7 +27,8 @@ struct Group {
 
 // A busy loop spreads over a few lines.
 bool are_one_place(const format::Frame& a, const format::Frame& b) {
-  return a.file == b.file && a.function == b.function && std::max(a.line, b.line) - std::min(a.line, b.line) <= 1;
+  return a.file == b.file && a.function == b.function &&
+         std::max(a.line, b.line) - std::min(a.line, b.line) <= 1;
 }
 
 std::vector<Group> group_by_line(const Claim& spikes, const Blame& blame) {
@@ -44,7 +45,8 @@ std::vector<Group> group_by_line(const Claim& spikes, const Blame& blame) {
     (group != groups.end() ? *group : unplaced).spikes[spikes.rows[index]] = spikes.ns[index];
   }
   // Short ones slip between two samples, and go with those of their size.
-  std::ranges::sort(groups, std::greater(), [](const Group& group) { return group.claim().cost(); });
+  std::ranges::sort(groups, std::greater(),
+                    [](const Group& group) { return group.claim().cost(); });
   for (Group& group : groups) {
     const double size = median(group.claim().ns);
     std::erase_if(unplaced.spikes, [&](const auto& spike) {
@@ -61,7 +63,8 @@ std::vector<Group> group_by_line(const Claim& spikes, const Blame& blame) {
 std::vector<Group> group(const Claim& spikes, const Blame& blame) {
   if (weighted_median(spikes.ns) > 15e6) return group_by_line(spikes, blame);
   Group all;
-  for (size_t index = 0; index < spikes.rows.size(); ++index) all.spikes[spikes.rows[index]] = spikes.ns[index];
+  for (size_t index = 0; index < spikes.rows.size(); ++index)
+    all.spikes[spikes.rows[index]] = spikes.ns[index];
   return {all};
 }
 
@@ -71,11 +74,13 @@ Claim without_idling(const Ledger& ledger, const Claim& spikes) {
   const bool serves = !loop.trains() && (ledger.usual[Loop::kGap] > ledger.typical / 2 ||
                                          loop.process->text("step_rule") == "inference");
   Claim kept;
-  for (size_t index = 0; index < spikes.rows.size() && !(serves && !ledger.period(spikes)); ++index) {
+  for (size_t index = 0; index < spikes.rows.size() && !(serves && !ledger.period(spikes));
+       ++index) {
     double outside = 0;
     for (const auto& [stack, row, column] : loop.samples_of(spikes.rows[index])) {
       const format::Stack* place = ledger.facts.loop_place(stack->track, stack->time);
-      if (column == Loop::kGap && place != nullptr && position_in_loop(*stack, *place) == InLoop::outside) {
+      if (column == Loop::kGap && place != nullptr &&
+          position_in_loop(*stack, *place) == InLoop::outside) {
         outside += static_cast<double>(stack->duration);
       }
     }
@@ -87,21 +92,24 @@ Claim without_idling(const Ledger& ledger, const Claim& spikes) {
 void report(Ledger& ledger, size_t column, const Claim& claim, const Blame& blame) {
   Finding& finding = ledger.report("stall", claim, column);
   const double each = median(claim.ns);
-  finding.summary = (claim.rows.size() == 1 ? "A stall of " : "Stalls of ") + say::time(each) + " " +
-                    ledger.say_where(column) + ", " + ledger.say_when(claim) + ".";
+  finding.summary = (claim.rows.size() == 1 ? "A stall of " : "Stalls of ") + say::time(each) +
+                    " " + ledger.say_where(column) + ", " + ledger.say_when(claim) + ".";
   finding.evidence.emplace_back("stall_ns", int64_t{std::llround(each)});
   blame.place(finding, claim.rows);
   if (blame_device(ledger, claim, finding)) return;
   if (ledger.loop.columns[column].role == Role::collective) {
-    finding.advice = "Another rank was late, or the network was slow: see the other ranks' findings for these steps.";
+    finding.advice =
+        "Another rank was late, or the network was slow: see the other ranks' findings for these "
+        "steps.";
   } else if (finding.where.empty() && finding.scope.empty()) {
     finding.explained = false;
     finding.summary += " The cause is unexplained.";
     finding.advice = ledger.say_how_to_explain();
   } else {
     finding.advice = ledger.period(claim) ? "Do that work less often, or on a background thread."
-                     : finding.where.empty() ? ledger.say_how_to_explain()
-                                             : "Make that call faster, or move it to a background thread.";
+                     : finding.where.empty()
+                         ? ledger.say_how_to_explain()
+                         : "Make that call faster, or move it to a background thread.";
   }
 }
 

@@ -43,15 +43,19 @@ void find_gpu_throttling(Ledger& ledger) {
       lowest = std::min(lowest, clock);
       // No more than the lower clock accounts for.
       ledger.for_each_row(from, until, [&](size_t row, double part) {
-        lost[row] += static_cast<float>(ledger.take(row, part * ledger.span(row) * (1 - clock / full)));
+        lost[row] +=
+            static_cast<float>(ledger.take(row, part * ledger.span(row) * (1 - clock / full)));
       });
     });
-    Finding* finding = report_machine(ledger, lost, "throttling", gpu,
-                                      gpu + " lowered its clock from " + say::number(full) + " to " +
-                                          say::number(lowest) + " MHz, which held the loop back");
+    Finding* finding =
+        report_machine(ledger, lost, "throttling", gpu,
+                       gpu + " lowered its clock from " + say::number(full) + " to " +
+                           say::number(lowest) + " MHz, which held the loop back");
     if (finding == nullptr) continue;
-    finding->advice = "Check its cooling and power limit: `nvidia-smi -q -d PERFORMANCE` names the reason.";
-    finding->evidence.insert(finding->evidence.end(), {{"clock_mhz", lowest}, {"full_clock_mhz", full}});
+    finding->advice =
+        "Check its cooling and power limit: `nvidia-smi -q -d PERFORMANCE` names the reason.";
+    finding->evidence.insert(finding->evidence.end(),
+                             {{"clock_mhz", lowest}, {"full_clock_mhz", full}});
   }
 }
 

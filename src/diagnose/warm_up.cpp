@@ -11,7 +11,8 @@ constexpr size_t kStepsThatCompile = 3;
 
 double compile_time(const Loop& loop, size_t row) {
   double time = 0;
-  for (const Column& column : loop.columns) time += column.role == Role::compile ? column.ns[row] : 0;
+  for (const Column& column : loop.columns)
+    time += column.role == Role::compile ? column.ns[row] : 0;
   return time;
 }
 
@@ -28,7 +29,8 @@ WarmUp measure(const Loop& loop, size_t& length) {
   }
   while (length < most && totals[length] > 1.5 * typical) ++length;
 
-  WarmUp warm_up{std::string(loop.name), {loop.steps.front()->number, loop.steps[length - 1]->number}};
+  WarmUp warm_up{std::string(loop.name),
+                 {loop.steps.front()->number, loop.steps[length - 1]->number}};
   for (size_t row = 0; row < length; ++row) {
     warm_up.extra_ns += std::llround(std::max(totals[row] - typical, 0.0));
     warm_up.compile_ns += std::llround(compile_time(loop, row));

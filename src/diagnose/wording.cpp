@@ -46,7 +46,9 @@ std::string number(double value) {
   return value < 0 ? "-" + digits : digits;
 }
 
-std::string percent(double share) { return with_decimals(100 * share, share < 0.0995 ? 1 : 0) + "%"; }
+std::string percent(double share) {
+  return with_decimals(100 * share, share < 0.0995 ? 1 : 0) + "%";
+}
 
 std::string count(size_t amount, std::string_view noun) {
   return number(static_cast<double>(amount)) + " " + std::string(noun) + (amount == 1 ? "" : "s");

@@ -237,7 +237,8 @@ bool ChunkBuilder::has_any(std::initializer_list<RecordType> types) const {
 
 bool ChunkBuilder::has_rows() const {
   using enum RecordType;
-  return edges_.count() > 0 || has_any({steps, spans, values, events, device_intervals, memory, stacks});
+  return edges_.count() > 0 ||
+         has_any({steps, spans, values, events, device_intervals, memory, stacks});
 }
 
 // Counters say nothing of the program, as the sampler reads them in any process.

@@ -22,7 +22,8 @@ void write_needed_strings(const Chunk& chunk, ByteWriter& out) {
   for (const Event& event : chunk.events()) needed.insert({event.name.data(), event.args.data()});
   for (const Stack& stack : chunk.stacks()) {
     needed.insert(stack.thread.data());
-    for (const Frame& frame : stack.frames) needed.insert({frame.file.data(), frame.function.data()});
+    for (const Frame& frame : stack.frames)
+      needed.insert({frame.file.data(), frame.function.data()});
   }
   for (const RecordType type : {steps, open_steps}) {
     chunk.for_each_step(type,

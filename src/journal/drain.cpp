@@ -335,7 +335,8 @@ bool Drain::apply_end(std::string_view entry, int64_t time, const LaneState* sou
   if (how == StepEnd::dated_back) time = std::min(time, in.sint());
   counters_.clear();
   for (size_t left = in.count(); left > 0; --left) counters_.push_back(read_value(in));
-  return assembler_.end_step(*track, key_of(token), time, number, how == StepEnd::withdrawn, counters_);
+  return assembler_.end_step(*track, key_of(token), time, number, how == StepEnd::withdrawn,
+                             counters_);
 }
 
 // A begin was written before its end, so one more sweep finds it. What is unmatched even then

@@ -1,4 +1,7 @@
 // The tables whose rows are each whole in one chunk.
+#include <array>
+#include <ranges>
+
 #include "read/out_of_memory.hpp"
 #include "read/parallel.hpp"
 #include "read/row_source.hpp"
@@ -58,6 +61,20 @@ void add(Table& table, const RankView& view, const EventRow& row) {
 void add(Table& table, const RankView& view, const ValueRow& row) {
   if (!row.series.is_counter()) return;
   add_row(table, view, row, row.time, row.series.name, row.value, unless_empty(row.series.unit));
+}
+
+void add(Table& table, const RankView& view, const StackRow& row) {
+  constexpr std::array<std::string_view, 4> kKinds{"sample", "dump", "call", "loop"};
+  const auto kind = static_cast<size_t>(row.stack.kind);
+  if (kind >= kKinds.size()) return;
+  std::string frames;
+  for (const format::Frame& frame : row.stack.frames | std::views::reverse) {
+    frames.append(frames.empty() ? "" : "\n").append(frame.file);
+    frames.append(":").append(std::to_string(frame.line)).append(" ").append(frame.function);
+  }
+  add_row(table, view, row, row.time, unless_empty(row.stack.thread), kKinds.at(kind),
+          only_if(row.stack.kind == format::StackKind::sample, row.stack.duration),
+          std::string_view(frames));
 }
 
 std::pair<int64_t, uint64_t> order_of(const ScopeRow* row) { return {row->time, row->id}; }
@@ -141,6 +158,14 @@ std::unique_ptr<RowSource> event_rows() {
 std::unique_ptr<RowSource> sample_rows() {
   return std::make_unique<ChunkRows<ValueRow>>(
       keyed_table({{"time_ns", integer}, {"name", text}, {"value", real}, {"unit", text}}));
+}
+
+std::unique_ptr<RowSource> stack_rows() {
+  return std::make_unique<ChunkRows<StackRow>>(keyed_table({{"time_ns", integer},
+                                                            {"thread", text},
+                                                            {"kind", text},
+                                                            {"duration_ns", integer},
+                                                            {"frames", text}}));
 }
 
 }  // namespace stepscope::read

@@ -89,6 +89,7 @@ class RankView {
   // By process, track and start. Beside the selected ones are some of their neighbours.
   [[nodiscard]] std::span<const Step> steps() const { return steps_.all(); }
   [[nodiscard]] const std::vector<TrackSteps>& tracks() const { return tracks_; }
+  [[nodiscard]] const TrackSteps* find_track(uint32_t process, uint64_t track) const;
   [[nodiscard]] const std::vector<std::string_view>& step_names() const { return names_; }
   [[nodiscard]] std::string_view thread_of(uint32_t process, uint64_t track) const;
 
@@ -113,7 +114,6 @@ class RankView {
   size_t decode_steps(const Part& part, std::span<Step> room);
   uint32_t name_index(std::string_view name);
   void build_timelines();
-  [[nodiscard]] const TrackSteps* find_track(uint32_t process, uint64_t track) const;
   [[nodiscard]] StepCursor cursor_for(uint32_t process, const format::Track& track) const;
 
   Rank processes_;

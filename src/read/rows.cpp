@@ -96,4 +96,18 @@ void read_rows(const RankView& view, size_t part, std::vector<EventRow>& rows) {
   });
 }
 
+void read_rows(const RankView& view, size_t part, std::vector<StackRow>& rows) {
+  view.with_part(part, [&](OpenPart& open) {
+    const uint32_t process = view.parts()[part].process;
+    for (format::Stack& stack : open.chunk.stacks()) {
+      const RankView::TrackSteps* track = view.find_track(process, stack.track);
+      const Step* step =
+          track != nullptr ? StepCursor(track->timeline, true).latest(stack.time) : nullptr;
+      if (!view.wants(step) || stack.frames.empty()) continue;
+      if (stack.thread.empty()) stack.thread = view.thread_of(process, stack.track);
+      rows.push_back({{&open.process, step, stack.time}, std::move(stack)});
+    }
+  });
+}
+
 }  // namespace stepscope::read

@@ -37,9 +37,14 @@ struct EventRow : Row {
   std::string_view args;
 };
 
+struct StackRow : Row {
+  format::Stack stack;
+};
+
 // Each appends what the view wants of one of its parts: scopes where they end.
 void read_rows(const RankView& view, size_t part, std::vector<ScopeRow>& rows);
 void read_rows(const RankView& view, size_t part, std::vector<ValueRow>& rows);
 void read_rows(const RankView& view, size_t part, std::vector<EventRow>& rows);
+void read_rows(const RankView& view, size_t part, std::vector<StackRow>& rows);
 
 }  // namespace stepscope::read

@@ -30,6 +30,9 @@ Table events_table(const Run& run, const Selection& selection) {
 Table samples_table(const Run& run, const Selection& selection) {
   return whole(run, selection, "samples");
 }
+Table stacks_table(const Run& run, const Selection& selection) {
+  return whole(run, selection, "stacks");
+}
 Table operators_table(const Run& run, const Selection& selection) {
   return whole(run, selection, "operators");
 }
@@ -42,6 +45,7 @@ TableStream::TableStream(const Run& run, Selection selection, std::string_view n
             : name == "scopes"    ? scope_rows()
             : name == "events"    ? event_rows()
             : name == "samples"   ? sample_rows()
+            : name == "stacks"    ? stack_rows()
             : name == "operators" ? operator_rows()
                                   : throw ReadError("there is no table " + std::string(name));
 }

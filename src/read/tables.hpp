@@ -14,6 +14,7 @@ Table scopes_table(const Run& run, const Selection& selection);
 Table metrics_table(const Run& run, const Selection& selection);
 Table events_table(const Run& run, const Selection& selection);
 Table samples_table(const Run& run, const Selection& selection);
+Table stacks_table(const Run& run, const Selection& selection);
 Table operators_table(const Run& run, const Selection& selection);
 
 class RankView;

@@ -14,7 +14,7 @@ target_compile_options(c_caller PRIVATE ${strict})
 target_link_libraries(c_caller PRIVATE stepscope::stepscope)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(cpp_tests support.cpp ${sources})
+add_executable(cpp_tests support.cpp fake_loop.cpp ${sources})
 target_compile_options(cpp_tests PRIVATE -O1)
 target_link_libraries(cpp_tests PRIVATE
   c_caller stepscope::stepscope stepscope_reader stepscope_probe stepscope_watch GTest::gmock_main)

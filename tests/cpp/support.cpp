@@ -90,68 +90,88 @@ void RunTest::TearDown() {
   fs::remove_all(root);
 }
 
-void RunTest::save(std::string_view capture) const {
+void RunTest::save(std::string_view capture, const std::string& name) const {
+  const fs::path path = run_path / (name + ".steps");
   fs::create_directory(run_path);
-  fs::remove(run_path / "a.steps");  // truncating a file makes ext4 sync it
-  std::ofstream(run_path / "a.steps", std::ios::binary) << capture;
+  fs::remove(path);  // truncating a file makes ext4 sync it
+  std::ofstream(path, std::ios::binary) << capture;
 }
 
-Script::Script() : bytes_(format::encode_file_header({1})) {
+Script::Script(format::Properties properties, int64_t start)
+    : start_(start), bytes_(format::encode_file_header({1})) {
   begin_chunk(0);
-  chunk_.set_properties({{"pid", "7"}, {"role", "main"}});
+  properties.insert({{"pid", "7"}, {"role", "main"}});
+  chunk_.set_properties(properties);
 }
 
 void Script::begin_chunk(int64_t time) {
-  chunk_.reset(kStart + time, next_id_);
+  chunk_.reset(start_ + time, next_id_);
   chunk_.add_track({.id = 1, .thread = 1, .name = "MainThread", .has_steps = true});
-  for (auto& [name, scope] : open_) {
-    scope.site = chunk_.site({.name = name});
+  for (auto& [site, scope] : open_) {
+    scope.site = chunk_.site(site);
     chunk_.add_open_scope(0, scope);
   }
 }
 
-void Script::begin(std::string_view name, int64_t time) {
-  const uint32_t site = chunk_.site({.name = name});
-  open_.emplace_back(name, format::OpenScope{.site = site, .id = next_id_, .start = kStart + time});
+void Script::begin(std::string_view name, int64_t time, std::string_view cat) {
+  const format::Site named{.name = *texts_.emplace(name).first, .cat = *texts_.emplace(cat).first};
+  const uint32_t site = chunk_.site(named);
+  open_.emplace_back(named,
+                     format::OpenScope{.site = site, .id = next_id_, .start = start_ + time});
   next_id_ += format::edge::kIdStride;
-  chunk_.edges().begin(0, site, kStart + time);
+  chunk_.edges().begin(0, site, start_ + time);
 }
 
 void Script::end(int64_t time) {
   const format::OpenScope scope = open_.back().second;
   open_.pop_back();
-  if (!open_.empty()) open_.back().second.child_ns += kStart + time - scope.start;
-  chunk_.edges().end(0, scope.site, kStart + time);
+  if (!open_.empty()) open_.back().second.child_ns += start_ + time - scope.start;
+  chunk_.edges().end(0, scope.site, start_ + time);
   chunk_.cover(scope.start);
 }
 
-void Script::scope(std::string_view name, int64_t from, int64_t until) {
-  begin(name, from);
+void Script::scope(std::string_view name, int64_t from, int64_t until, std::string_view cat) {
+  begin(name, from, cat);
   end(until);
+}
+
+void Script::on_device(int64_t from, int64_t until) {
+  const uint64_t id = next_id_ - format::edge::kIdStride;
+  chunk_.add_ticket(id, {.number = id, .flags = format::Ticket::kOnDevice});
+  chunk_.add_device_interval({.ticket = id, .start = start_ + from, .duration = until - from},
+                             start_);
 }
 
 void Script::step(std::string_view name, int64_t number, int64_t from, int64_t until, bool marked) {
   chunk_.add_step({.name = chunk_.string(name),
                    .marked = marked,
                    .number = number,
-                   .start = kStart + from,
+                   .start = start_ + from,
                    .duration = until - from});
 }
 
 void Script::open_step(std::string_view name, int64_t number, int64_t from, int64_t until) {
   chunk_.add_open_step({.name = chunk_.string(name),
                         .number = number,
-                        .start = kStart + from,
+                        .start = start_ + from,
                         .duration = until - from});
 }
 
 void Script::metric(std::string_view name, double value, int64_t time) {
-  chunk_.add_value(
-      {.series = chunk_.series({.name = name}), .time = kStart + time, .value = value});
+  this->value({.name = name}, value, time);
+}
+
+void Script::value(const format::Series& series, double value, int64_t time) {
+  chunk_.add_value({.series = chunk_.series(series), .time = start_ + time, .value = value});
+}
+
+void Script::stack(format::Stack stack) {
+  stack.time += start_;
+  chunk_.add_stack(stack);
 }
 
 void Script::end_chunk(int64_t time) {
-  bytes_ += chunk_.finish(chunk_ends.size(), {.now = kStart + time, .wall = kStart + time});
+  bytes_ += chunk_.finish(chunk_ends.size(), {.now = start_ + time, .wall = start_ + time});
   chunk_ends.push_back(bytes_.size());
   begin_chunk(time);
 }

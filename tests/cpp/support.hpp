@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,27 +37,31 @@ class RunTest : public testing::Test {
   [[nodiscard]] read::Table events() const { return read::events_table(open(), {}); }
   [[nodiscard]] size_t dropped() const { return open().processes().front()->dropped; }
 
-  void save(std::string_view capture) const;
+  void save(std::string_view capture, const std::string& name = "a") const;
 
   std::filesystem::path root;
   std::filesystem::path run_path;
   std::filesystem::path journals;
 };
 
-// Writes the capture of one thread. Times are nanoseconds after kStart.
+// Writes the capture of one thread. Times are nanoseconds after its start.
 class Script {
  public:
   static constexpr int64_t kStart = 1'700'000'000'000'000'000;
 
-  Script();
+  explicit Script(format::Properties properties = {}, int64_t start = kStart);
 
-  void begin(std::string_view name, int64_t time);
+  void begin(std::string_view name, int64_t time, std::string_view cat = {});
   void end(int64_t time);
-  void scope(std::string_view name, int64_t from, int64_t until);
+  void scope(std::string_view name, int64_t from, int64_t until, std::string_view cat = {});
+  // Of the scope that began last.
+  void on_device(int64_t from, int64_t until);
   void step(std::string_view name, int64_t number, int64_t from, int64_t until,
             bool marked = false);
   void open_step(std::string_view name, int64_t number, int64_t from, int64_t until);
   void metric(std::string_view name, double value, int64_t time);
+  void value(const format::Series& series, double value, int64_t time);
+  void stack(format::Stack stack);
 
   void end_chunk(int64_t time);
   std::string finish(int64_t time, format::EndState state = format::EndState::finished);
@@ -66,9 +71,11 @@ class Script {
  private:
   void begin_chunk(int64_t time);
 
+  int64_t start_;
   format::ChunkBuilder chunk_;
   std::string bytes_;
-  std::vector<std::pair<std::string, format::OpenScope>> open_;
+  std::vector<std::pair<format::Site, format::OpenScope>> open_;
+  std::set<std::string> texts_;
   uint64_t next_id_ = 2;
 };
 

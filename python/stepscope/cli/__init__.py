@@ -9,7 +9,7 @@ import sys
 
 from .. import __version__
 from .._text import printable
-from . import _cmake_dir, _doctor, _export, _query, _report, _run, _trace
+from . import _cmake_dir, _diff, _doctor, _export, _query, _report, _run, _trace, _why
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _COMMANDS = {
     "run": _run,
     "report": _report,
+    "why": _why,
+    "diff": _diff,
     "export": _export,
     "query": _query,
     "trace": _trace,

@@ -19,6 +19,7 @@ _MOST_PROCESSES = 12
 _MOST_ATTEMPTS = 5
 _MOST_THREADS = 4
 _MOST_SCOPES = 12
+_MOST_FRAMES = 4
 
 
 def render_processes(report: Json, terminal: Terminal) -> Iterator[str]:
@@ -87,11 +88,18 @@ def _process(process: Json, with_attempt: bool, terminal: Terminal) -> Iterator[
             notes[-1] += "; its last moments may be missing"
     for note in notes:
         yield from terminal.paragraph(note[: 4 * terminal.width], indent=4)
+    places = [
+        line for line in (ending["traceback"] or "").splitlines() if line.startswith("  File")
+    ]
+    for place in places[-_MOST_FRAMES:]:
+        yield terminal.line("    " + place)
 
 
 def _state(ending: Json) -> str:
     if ending["state"] == "finished" and ending["exit_code"]:
         return f"exited with status {ending['exit_code']}"
+    if ending["out_of_memory"]:
+        return "killed by the kernel for lack of memory"
     if ending["state"] == "killed" and ending["signal"]:
         return f"killed by signal {ending['signal']}"
     words = {"exception": "ended by an exception", "unknown": "gone quiet"}

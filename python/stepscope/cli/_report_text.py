@@ -6,6 +6,7 @@ import time
 
 from .._thinned import describe_thinning
 from . import _units as units
+from ._report_findings import render_findings
 from ._report_operators import render_operators, was_slowed
 from ._report_processes import render_processes
 from ._report_resources import render_resources
@@ -26,6 +27,7 @@ _MOST_METRICS = 12
 
 def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterator[str]:
     yield from _overview(report, terminal)
+    yield from render_findings(report, terminal)
     for steps in report["steps"][:_MOST_STEP_NAMES]:
         yield ""
         yield from _steps(report, steps, terminal)
@@ -43,7 +45,8 @@ def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterato
         yield terminal.heading("No finished steps")
         if report["since_ns"] is None:
             yield from terminal.paragraph(
-                "Mark them with steps(), step() or mark_step(), or STEPSCOPE_STEP in C++."
+                "Mark them with steps(), step() or mark_step(), or STEPSCOPE_STEP in C++. With no"
+                " edit, `stepscope run` finds PyTorch's, and its --step-on gives any loop steps."
             )
     yield from render_tree(report["tree"], None, terminal)
     yield from render_operators(report, terminal, top_operators)

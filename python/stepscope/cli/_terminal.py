@@ -48,14 +48,14 @@ class Terminal:
         self._styled = (
             interactive and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )
-        self._bars = _BARS if self._safe(_BARS) == _BARS else _ASCII_BARS
+        self._bars = _BARS if self.safe(_BARS) == _BARS else _ASCII_BARS
 
-    def _safe(self, text: str) -> str:
+    def safe(self, text: str) -> str:
         return printable(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
 
     def _fit(self, text: str, width: int) -> str:
         """Cuts from the middle, as a qualified name says the most at its end."""
-        text = self._safe(text)
+        text = self.safe(text)
         if _cells(text) <= width:
             return text
         front = (width - 3) // 2
@@ -80,7 +80,7 @@ class Terminal:
     def table(self, rows: Sequence[Sequence[str]]) -> list[str]:
         """The first column is text and gives way; the others are figures, set to the right."""
         widths = [
-            max(_cells(self._safe(cell)) for cell in cells) for cells in zip(*rows, strict=True)
+            max(_cells(self.safe(cell)) for cell in cells) for cells in zip(*rows, strict=True)
         ]
         widths[0] = min(widths[0], max(self.width - 2 - sum(w + 2 for w in widths[1:]), 8))
         lines = []
@@ -88,7 +88,7 @@ class Terminal:
             name = self._fit(first, widths[0])
             line = "  " + name + " " * (widths[0] - _cells(name))
             for figure, width in zip(figures, widths[1:], strict=True):
-                line += self._safe(figure).rjust(width + 2)
+                line += self.safe(figure).rjust(width + 2)
             lines.append(line.rstrip())
         return lines
 
@@ -96,7 +96,7 @@ class Terminal:
         self, rows: Sequence[Sequence[str]], to_right: list[bool], widths: list[int]
     ) -> list[str]:
         """Cuts nothing. It widens `widths` as needed, so that further rows can line up."""
-        safe = [[self._safe(cell) for cell in row] for row in rows]
+        safe = [[self.safe(cell) for cell in row] for row in rows]
         for row in safe:
             widths[:] = map(max, widths, map(_cells, row))
         lines = []

@@ -22,6 +22,11 @@ def duration(ns: float | None) -> str:
     return f"{_three_digits(minutes)} min" if minutes < 120 else f"{_three_digits(minutes / 60)} h"
 
 
+def signed(text: str, value: float) -> str:
+    """`text` spells the size of `value`."""
+    return ("-" if value < 0 else "+") + text
+
+
 def size(count: float) -> str:
     if count < 999.5:
         return f"{count:.0f} B"

@@ -40,4 +40,10 @@ nb::list list_of(Range&& range, Describe describe) {
   return list;
 }
 
+template <class Compute>
+auto unlocked(Compute compute) {
+  const nb::gil_scoped_release release;
+  return compute();
+}
+
 }  // namespace stepscope::python

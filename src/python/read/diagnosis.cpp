@@ -1,6 +1,7 @@
-// Findings, `why` and `diff` as dicts.
-#include "diagnose/diagnosis.hpp"
+// Findings and `why` as dicts.
+#include <cmath>
 
+#include "diagnose/why.hpp"
 #include "python/read/convert.hpp"
 #include "read/table.hpp"
 
@@ -50,17 +51,53 @@ nb::dict describe_diagnosis(const Diagnosis& diagnosis) {
                       {"extra_ns", warm_up.extra_ns},
                       {"compile_ns", warm_up.compile_ns}});
   };
-  const nb::dict overhead = make_dict({{"estimate_ns", diagnosis.own_cost_ns}, {"share", diagnosis.own_share}});
+  const nb::dict overhead =
+      make_dict({{"estimate_ns", diagnosis.own_cost_ns}, {"share", diagnosis.own_share}});
   return make_dict({{"findings", list_of(diagnosis.findings, describe_finding)},
                     {"diagnosed_steps", diagnosis.steps},
                     {"warm_up", list_of(diagnosis.warm_ups, describe_warm_up)},
                     {"overhead", diagnosis.own_cost_ns > 0 ? nb::object(overhead) : nb::none()}});
 }
 
-template <class Compute>
-auto unlocked(Compute compute) {
-  const nb::gil_scoped_release release;
-  return compute();
+nb::dict describe_why(const Why& why) {
+  const auto describe_scope = [](const Why::Scope& scope) {
+    return make_dict({{"path", scope.path},
+                      {"self_ns", std::llround(scope.ns)},
+                      {"typical_ns", std::llround(scope.typical_ns)},
+                      {"extra_ns", std::llround(scope.ns) - std::llround(scope.typical_ns)}});
+  };
+  const auto describe_line = [](const Why::Line& line) {
+    return make_dict({{"where", line.where},
+                      {"scope", line.scope},
+                      {"sampled_ns", line.ns},
+                      {"frames", to_list(line.frames)}});
+  };
+  const auto describe_metric = [](const Why::Metric& metric) {
+    return make_dict({{"name", metric.name}, {"value", metric.value}, {"typical", metric.typical}});
+  };
+  nb::object machine = nb::none();
+  if (why.machine) {
+    machine = make_dict({{"window_ns", why.machine->window_ns},
+                         {"running_ns", why.machine->running_ns},
+                         {"run_queue_ns", why.machine->run_queue_ns}});
+  }
+  return make_dict({{"step_name", why.step_name},
+                    {"step", why.step},
+                    {"attempt", why.attempt},
+                    {"rank", why.rank},
+                    {"start_ns", why.start},
+                    {"wall_ns", std::llround(why.ns)},
+                    {"typical_ns", std::llround(why.typical_ns)},
+                    {"extra_ns", std::llround(why.ns) - std::llround(why.typical_ns)},
+                    {"steps", why.steps},
+                    {"slower_steps", why.slower_steps},
+                    {"warm_up", why.warm_up},
+                    {"has_scopes", why.has_scopes},
+                    {"scopes", list_of(why.scopes, describe_scope)},
+                    {"lines", list_of(why.lines, describe_line)},
+                    {"metrics", list_of(why.metrics, describe_metric)},
+                    {"machine", machine},
+                    {"findings", list_of(why.findings, describe_finding)}});
 }
 
 }  // namespace
@@ -68,6 +105,10 @@ auto unlocked(Compute compute) {
 void add_diagnosis(nb::module_ module) {
   module.def("diagnose", [](const read::Run& run, const read::Selection& selection) {
     return describe_diagnosis(unlocked([&] { return diagnose::diagnose(run, selection); }));
+  });
+  module.def("why", [](const read::Run& run, const read::Selection& selection, int64_t number) {
+    return describe_why(
+        unlocked([&] { return explain_step(run, selection.ranks, selection.step_name, number); }));
   });
 }
 

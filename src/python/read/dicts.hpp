@@ -14,6 +14,7 @@ nanobind::dict describe_run(const read::Run& run, const read::Selection& selecti
 nanobind::dict describe_summary(const analyze::Summary& summary);
 
 void add_diagnosis(nanobind::module_ module);
+void add_comparison(nanobind::module_ module);
 void add_neuralqx(nanobind::module_ module);
 
 }  // namespace stepscope::python

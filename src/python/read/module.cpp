@@ -186,10 +186,12 @@ NB_MODULE(_read, module) {       // NOLINT: the macro's own code
       .def("metrics", read::metrics_table, unlocked)
       .def("events", read::events_table, unlocked)
       .def("samples", read::samples_table, unlocked)
+      .def("stacks", read::stacks_table, unlocked)
       .def("operators", read::operators_table, unlocked)
       .def("tree", nb::overload_cast<const read::Run&, const read::Selection&>(analyze::tree_table),
            unlocked);
 
   python::add_diagnosis(module);
+  python::add_comparison(module);
   python::add_neuralqx(module.def_submodule("neuralqx"));
 }

@@ -1,0 +1,1 @@
+"""Real programs with planted faults, and how well the diagnosis names them."""

@@ -1,0 +1,145 @@
+"""Plants faults in real programs, and prints the table of docs/diagnosing.md."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from . import machine_faults
+from .programs import PROGRAMS
+from .score import Score, score
+from .trials import FAULTS, Trial, measure_step_time
+
+_GROUPS = (*FAULTS, "mixed", "healthy", "diff")
+_MIXABLE = ("input_wait", "gc", "compile", "checkpoint", "stall", "slowdown", "memory_growth")
+# That one has no place where data arrives, and this one does its work on other threads.
+_UNFIT = {"input_wait": "gpt", "contention": "jax_mlp", "throttling": "jax_mlp"}
+_RUNS_A_SIDE = 3
+
+
+@dataclass
+class Row:
+    what: str
+    outcomes: list[bool]
+    target: float
+    at_most: bool = False
+
+    @property
+    def missed(self) -> bool:
+        share = sum(self.outcomes) / len(self.outcomes)
+        return share > self.target if self.at_most else share < self.target
+
+    def __str__(self) -> str:
+        hits, count = sum(self.outcomes), len(self.outcomes)
+        target = f"{'<=' if self.at_most else '>='} {self.target:.0%}{', MISSED' * self.missed}"
+        return f"| {self.what} | {hits} of {count} | {hits / count:.1%} | {target} |"
+
+
+class Bench:
+    """What is in `folder` already is not run again, only judged."""
+
+    def __init__(self, folder: Path, options: argparse.Namespace) -> None:
+        self.folder = folder
+        self.options = options
+        self.step_times: dict[str, float] = {}
+
+    def run(self, name: str, program: str, changes: list[str], seconds: float) -> Path:
+        folder = self.folder / f"{name}-{program}"
+        if not (folder / "truth.json").exists():
+            if program not in self.step_times:
+                with tempfile.TemporaryDirectory() as scratch:
+                    self.step_times[program] = measure_step_time(program, Path(scratch, program))
+            time = self.step_times[program]
+            steps = max(round(seconds / time), 150)
+            Trial(folder, program, changes, steps, time, f"{self.options.seed}{name}").run()
+        return folder
+
+    def trial(self, group: str, index: int) -> Score:
+        random = Random(f"{self.options.seed}{group}{index}")
+        changes = {
+            "mixed": random.sample(_MIXABLE, random.randint(2, 3)),
+            "healthy": ["cache"] * (index % 3 == 0),
+        }.get(group, [group])
+        fit = [name for name in PROGRAMS if name not in map(_UNFIT.get, changes)]
+        seconds = self.options.seconds * (0.3 if group == "nonfinite_metric" else 1)
+        folder = self.run(f"{group}-{index}", fit[index % len(fit)], changes, seconds)
+        result = score(folder)
+        for mistake in result.mistakes:
+            print(f"{folder.name}: {mistake}", file=sys.stderr, flush=True)
+        return result
+
+    def trials(self, group: str) -> Iterator[Score]:
+        """A fault that turns out to cost under 2% is no trial of its kind, so another follows."""
+        wanted = self.options.trials * (2 if group == "healthy" else 1)
+        for index in range(3 * wanted):
+            result = self.trial(group, index)
+            yield result
+            wanted -= bool(result.named) or group == "healthy"
+            if wanted == 0:
+                return
+
+    def gate(self, index: int) -> dict[tuple[str, int], bool]:
+        program = list(PROGRAMS)[index % len(PROGRAMS)]
+        sides: dict[str, list[Path]] = {"before": [], "identical": [], "slower": []}
+        for turn in range(_RUNS_A_SIDE):
+            for side, runs in sides.items():
+                changes = ["regression"] * (side == "slower")
+                name = f"diff-{index}-{side}-{turn}"
+                runs.append(self.run(name, program, changes, self.options.seconds / 2) / "run")
+        outcomes = {}
+        for side, status in (("identical", 0), ("slower", 1)):
+            for count in (1, _RUNS_A_SIDE):
+                command = [sys.executable, "-m", "stepscope", "diff", "--json", "--fail-above=5%"]
+                command += map(str, [*sides["before"][:count], "--vs", *sides[side][:count]])
+                done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+                outcomes[side, count] = done.returncode == status
+                if done.returncode != status:
+                    steps = json.loads(done.stdout)["steps"][0]
+                    low, high = steps["mean_ns"]["change_interval"]
+                    said = f"{steps['verdict']}, {low:+.1%} to {high:+.1%} {steps['notes']}"
+                    print(f"diff-{index}-{side}-{program}, {count}: {said}", file=sys.stderr)
+        return outcomes
+
+    def rows(self, groups: list[str]) -> Iterator[Row]:
+        scores = {group: [*self.trials(group)] for group in groups if group != "diff"}
+        healthy = scores.pop("healthy", [])
+        faulty = [result for results in scores.values() for result in results]
+        named = [each for result in faulty for each in result.named]
+        for kind in FAULTS:
+            yield Row(f"`{kind}` named", [hit for its, hit in named if its == kind], 0.95)
+        yield Row("All faults named", [hit for _, hit in named], 0.95)
+        yield Row("Findings that are true", [t for each in faulty for t in each.true_findings], 0.9)
+        yield Row("Healthy runs blamed", [each.blames_code for each in healthy], 0.05, at_most=True)
+        gates = [self.gate(index) for index in range(self.options.trials * ("diff" in groups))]
+        for count, runs in ((_RUNS_A_SIDE, f"{_RUNS_A_SIDE} runs"), (1, "1 run")):
+            for side, what in (("slower", "catches 10%"), ("identical", "passes the same program")):
+                yield Row(f"`diff` {what}, {runs} a side", [g[side, count] for g in gates], 0.95)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=_GROUPS, default=list(_GROUPS))
+    parser.add_argument("--trials", type=int, default=20, help="for each kind")
+    parser.add_argument("--seconds", type=float, default=2, help="of each run, without its faults")
+    parser.add_argument("--seed", default="0")
+    parser.add_argument("--keep", type=Path, help="keep the runs here, and judge those it has")
+    options = parser.parse_args()
+    if "throttling" in options.only and machine_faults.quota_group(Path()) is None:
+        options.only.remove("throttling")
+        print("throttling is not run: this user may not make a cgroup", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.keep or Path(scratch), options)
+        rows = [row for row in bench.rows(options.only) if row.outcomes]
+    print("| What | Trials | Share | Target |\n|---|---|---|---|", *rows, sep="\n")
+    return int(any(row.missed for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,78 @@
+"""Say what changed between two runs, or two sets of runs; a gate for CI."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+
+from ._json import print_json
+from ._options import print_warnings
+from ._terminal import Terminal
+
+_DEFAULT_THRESHOLD = 0.05
+_GATE = {"regressed": 1, "inconclusive": 3}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s A B [options]\n       %(prog)s A1 A2 ... --vs B1 B2 ... [options]"
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="the run before, and the run after")
+    parser.add_argument(
+        "--vs", nargs="+", metavar="RUN", help="the runs after, where a side has several"
+    )
+    parser.add_argument(
+        "--fail-above",
+        type=_percentage,
+        metavar="PERCENT",
+        help="exit 1 if steps got slower by more than this, such as 5%%, and 3 if it cannot tell",
+    )
+    parser.add_argument(
+        "--step-name", metavar="NAME", help="the steps to judge (default: those with the most time)"
+    )
+    parser.add_argument(
+        "--attempt", help="a number, an id, or 'all' to take each as a run (default: the latest)"
+    )
+    parser.add_argument("--ranks", help="only these ranks, such as 0 or 0-3,8")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print all of it as JSON")
+    form.add_argument("--markdown", action="store_true", help="print it for a pull request")
+
+
+def run(options: argparse.Namespace) -> int:
+    from .._run import Run, diff
+    from ._diff_text import render_markdown, render_text
+
+    a, b = ([Run(path, options.attempt) for path in side] for side in _sides(options))
+    gated = options.fail_above is not None
+    result = diff(a, b, options.fail_above if gated else _DEFAULT_THRESHOLD, options.ranks)
+    if options.step_name is not None:
+        result["steps"].sort(key=lambda steps: steps["name"] != options.step_name)
+        if result["steps"][0]["name"] != options.step_name:
+            names = ", ".join(steps["name"] for steps in result["steps"][:8])
+            raise ValueError(f"the runs share no steps named {options.step_name}, only {names}")
+    judged = result["steps"][0]
+    result = {"verdict": judged["verdict"], "step_name": judged["name"], **result}
+
+    print_warnings(result["warnings"])
+    terminal = Terminal(sys.stdout)
+    if options.json:
+        print_json(result)
+    else:
+        terminal.show((render_markdown if options.markdown else render_text)(result, terminal))
+    return _GATE.get(result["verdict"], 0) if gated else 0
+
+
+def _sides(options: argparse.Namespace) -> list[list[str]]:
+    if options.vs:
+        return [options.runs, options.vs]
+    if len(options.runs) != 2:
+        raise ValueError("give two runs, A B, or several a side: A1 A2 --vs B1 B2")
+    return [[path] if os.path.exists(path) else path.split(",") for path in options.runs]
+
+
+def _percentage(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)\s*%", text.strip())
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 5%")
+    return float(match[1]) / 100

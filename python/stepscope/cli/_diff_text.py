@@ -1,0 +1,119 @@
+"""A comparison as text or as Markdown, both made from its JSON alone."""
+
+from __future__ import annotations
+
+import re
+
+from . import _units as units
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+    from ._terminal import Terminal
+
+    Json = dict[str, Any]
+
+_MOST_NAMES = 5
+_MOST_SCOPES = 10
+
+
+def render_text(diff: Json, terminal: Terminal) -> Iterator[str]:
+    yield terminal.heading(_title(diff))
+    for note in _notes(diff):
+        yield from terminal.paragraph(note)
+    for rows in _tables(diff):
+        yield ""
+        yield from terminal.table(rows)
+
+
+def render_markdown(diff: Json, terminal: Terminal) -> Iterator[str]:
+    def text(words: str) -> str:
+        # An entity is text in any Markdown, and calls on nobody as @name or #1 would.
+        special = r"[\\`*_\[\]<>|&~@#$!]|:(?=\S)|(?<=www)\."
+        return re.sub(special, lambda found: f"&#{ord(found[0])};", terminal.safe(words))
+
+    yield f"### {text(_title(diff))}"
+    yield ""
+    yield text(" ".join(_notes(diff)))
+    for head, *body in _tables(diff):
+        yield ""
+        for row in (map(text, head), [":--", *["--:"] * (len(head) - 1)]):
+            yield f"| {' | '.join(row)} |"
+        for cells in body:
+            yield f"| {' | '.join(map(text, cells))} |"
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:+.1f}%"
+
+
+def _title(diff: Json) -> str:
+    steps = diff["steps"][0]
+    time = steps["mean_ns"]
+    return (
+        f"{diff['verdict']}: {steps['name']} {_percent(time['change'])}, from"
+        f" {units.duration(time['a'])} to {units.duration(time['b'])} {_per(steps)}"
+    )
+
+
+def _per(steps: Json) -> str:
+    return f"per unit of {steps['unit']}" if steps["unit"] else "per step"
+
+
+def _notes(diff: Json) -> Iterator[str]:
+    steps = diff["steps"][0]
+    interval = steps["mean_ns"]["change_interval"]
+    limit = f"{100 * diff['threshold']:g}%"
+    if interval is None:
+        yield "There are too few steps after the warm-up to tell."
+    else:
+        yield (
+            f"The change is from {_percent(interval[0])} to {_percent(interval[1])}, with 95%"
+            f" confidence; the limit is {limit}."
+        )
+    if steps["scope"] is not None:
+        time = next(s["self_ns"] for s in steps["scopes"] if s["path"] == steps["scope"])
+        change = units.signed(units.duration(abs(time["difference"])), time["difference"])
+        yield f"{steps['scope']} accounts for it, with {change}."
+    if steps["machine_differs"]:
+        yield " ".join(["The machine differs.", *steps["notes"]])
+    if diff["verdict"] == "inconclusive":
+        yield "Record more steps or more runs, taking turns between the sides, on a quiet machine."
+    yield (
+        f"A has {units.counted(steps['steps_a'], 'step')} in"
+        f" {units.counted(diff['runs_a'], 'run')}, and B {steps['steps_b']:,} in {diff['runs_b']:,},"
+        " without their warm-up."
+        + (" One run a side cannot show how runs vary." * (diff["runs_a"] + diff["runs_b"] == 2))
+    )
+    for side in "ab":
+        if names := diff[f"only_in_{side}"]:
+            yield f"Only {side.upper()} has steps named {', '.join(names[:_MOST_NAMES])}."
+
+
+def _row(name: str, change: Json, spell: Callable[[float], str]) -> list[str]:
+    interval = change["difference_interval"]
+    margin = "" if interval is None else f"+-{spell((interval[1] - interval[0]) / 2)}"
+    difference = units.signed(spell(abs(change["difference"])), change["difference"])
+    return [
+        name,
+        spell(change["a"]),
+        spell(change["b"]),
+        difference,
+        margin,
+        _percent(change["change"]),
+    ]
+
+
+def _tables(diff: Json) -> Iterator[list[list[str]]]:
+    columns = ["A", "B", "difference", "95%", "change"]
+    for steps in diff["steps"][:_MOST_NAMES]:
+        rows = [[f"{steps['name']}, {_per(steps)}", *columns]]
+        rows.append(_row(f"all ({steps['verdict']})", steps["mean_ns"], units.duration))
+        for scope in steps["scopes"][:_MOST_SCOPES]:
+            rows.append(_row("  " + scope["path"], scope["self_ns"], units.duration))
+        yield rows
+    if diff["memory"]:
+        peaks = [_row(peak["source"], peak["peak_bytes"], units.size) for peak in diff["memory"]]
+        yield [["peak memory", *columns], *peaks]

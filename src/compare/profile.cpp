@@ -1,0 +1,156 @@
+#include "compare/profile.hpp"
+
+#include <mutex>
+#include <numeric>
+
+#include "diagnose/warm_up.hpp"
+#include "read/parallel.hpp"
+#include "read/text.hpp"
+
+namespace stepscope::compare {
+namespace {
+
+using diagnose::Loop;
+using diagnose::Point;
+using diagnose::Points;
+using diagnose::ProcessFacts;
+
+void add(Batches& sums, const Batches& more) {
+  for (size_t batch = 0; batch < kBatches; ++batch) sums.at(batch) += more.at(batch);
+}
+
+// `batch_of` has a value for each row.
+void add(Batches& sums, std::span<const float> values, std::span<const uint8_t> batch_of) {
+  for (size_t row = 0; row < values.size(); ++row) sums.at(batch_of[row]) += values[row];
+}
+
+std::optional<double> reading_at(const Points& points, int64_t time) {
+  const auto found = std::ranges::lower_bound(points, time, {}, &Point::time);
+  return found != points.end() && found->time == time ? std::optional(found->value) : std::nullopt;
+}
+
+void add_windows(const Loop& loop, const ProcessFacts& facts, std::span<const uint8_t> batch_of,
+                 LoopProfile& profile) {
+  const Points& references = facts.counter("reference_work_ns");
+  diagnose::Times all;
+  for (const Point& point : references) all.push_back(static_cast<float>(point.value));
+  const double interrupted = 2.5 * diagnose::quantile(all, 0.05);
+  for (const auto& [time, length] : facts.counter("counter_window_ns")) {
+    const auto running = reading_at(facts.counter("thread_cpu_ns"), time);
+    const auto reference = reading_at(references, time);
+    const auto since_start = static_cast<double>(time - loop.steps.front()->start);
+    if (!running || !reference || since_start < 0.9 * length ||
+        time > loop.steps.back()->end + loop.steps.back()->duration()) {
+      continue;
+    }
+    const size_t batch = batch_of[loop.row_at(time - static_cast<int64_t>(length / 2))];
+    profile.window_ns.at(batch) += length;
+    profile.running_ns.at(batch) += *running;
+    profile.run_queue_ns.at(batch) += reading_at(facts.counter("run_queue_ns"), time).value_or(0);
+    profile.reference_ns.at(batch) += length * std::min(*reference, interrupted);
+  }
+}
+
+LoopProfile profile_loop(Loop& loop, const ProcessFacts& facts) {
+  const std::vector<const read::Step*> all = loop.steps;
+  diagnose::set_apart(loop, true);
+  LoopProfile profile{.work_unit = std::string(loop.work_unit), .ranks = loop.thinned ? 0U : 1U};
+  if (loop.size() == 0) return profile;
+  std::vector<uint8_t> batch_of;
+  for (size_t place = 0; place < all.size() && batch_of.size() < loop.size(); ++place) {
+    if (all[place] != loop.steps[batch_of.size()]) continue;
+    batch_of.push_back(static_cast<uint8_t>(place * kBatches / all.size()));
+    ++profile.steps.at(batch_of.back());
+  }
+  add(profile.ns, loop.totals(), batch_of);
+  add(profile.work, loop.work, batch_of);
+  add_windows(loop, facts, batch_of, profile);
+  if (loop.thinned) return profile;
+  profile.scoped_steps = profile.steps;
+  profile.scoped_work = profile.work;
+  for (const diagnose::Column& column : loop.columns) {
+    if (column.role != diagnose::Role::idle) add(profile.self_ns[column.path], column.ns, batch_of);
+  }
+  return profile;
+}
+
+void add_peaks(const ProcessFacts& facts, Profile& profile) {
+  constexpr std::string_view kOnDevice = "_allocated_bytes";
+  for (const auto& [name, points] : facts.counters) {
+    if (points.empty() || (name != "rss_bytes" && !name.ends_with(kOnDevice))) continue;
+    double& peak = profile.peak_bytes[name == "rss_bytes" ? "host" : "device"];
+    peak = std::max(peak, std::ranges::max(points, {}, &Point::value).value);
+  }
+}
+
+Profile profile_rank(const read::Rank& processes, const read::Selection& selection) {
+  const read::RankView view(processes, selection);
+  diagnose::RankFacts rank = diagnose::gather(view);
+  Profile profile;
+  for (Loop& loop : rank.loops) {
+    const ProcessFacts& facts = rank.processes.at(loop.process);
+    add_peaks(facts, profile);
+    const LoopProfile own = profile_loop(loop, facts);
+    if (total(own.steps) > 0) profile.loops[read::valid_utf8(loop.name)].merge(own);
+  }
+  return profile;
+}
+
+std::map<std::string, std::string> describe_machine(const read::Process& process) {
+  std::map<std::string, std::string> machine;
+  for (const auto& [key, value] : process.capture.properties()) {
+    if (key == "usable_cpus" || key == "world_size" || key == "device.gpu0") {
+      machine[std::string(key)] = value.substr(0, value.rfind(" (GPU-"));  // without its UUID
+    }
+  }
+  return machine;
+}
+
+}  // namespace
+
+double total(const Batches& batches) {
+  return std::accumulate(batches.begin(), batches.end(), 0.0);
+}
+
+void LoopProfile::merge(const LoopProfile& other) {
+  for (const auto member :
+       {&LoopProfile::steps, &LoopProfile::ns, &LoopProfile::scoped_steps, &LoopProfile::window_ns,
+        &LoopProfile::running_ns, &LoopProfile::run_queue_ns, &LoopProfile::reference_ns}) {
+    add(this->*member, other.*member);
+  }
+  if (work_unit.empty()) work_unit = other.work_unit;
+  if (work_unit == other.work_unit) {
+    add(work, other.work);
+    add(scoped_work, other.scoped_work);
+  }
+  for (const auto& [path, times] : other.self_ns) add(self_ns[path], times);
+  ranks += other.ranks;
+}
+
+void Profile::merge(const Profile& other) {
+  for (const auto& [name, loop] : other.loops) loops[name].merge(loop);
+  for (const auto& [source, bytes] : other.peak_bytes) {
+    peak_bytes[source] = std::max(peak_bytes[source], bytes);
+  }
+}
+
+std::vector<Profile> profile_attempts(const read::Run& run, const read::Selection& selection) {
+  const std::vector<read::Rank> ranks = run.ranks(selection);
+  std::map<int64_t, Profile> attempts;
+  for (const read::Rank& rank : ranks) {
+    if (!attempts.contains(rank.front()->attempt)) {
+      attempts[rank.front()->attempt].machine = describe_machine(*rank.front());
+    }
+  }
+  std::mutex mutex;
+  read::parallel_for(ranks.size(), [&](size_t index, size_t /*worker*/) {
+    const Profile profile = profile_rank(ranks[index], selection);
+    const std::scoped_lock lock(mutex);
+    attempts[ranks[index].front()->attempt].merge(profile);
+  });
+  std::vector<Profile> profiles;
+  for (auto& [attempt, profile] : attempts) profiles.push_back(std::move(profile));
+  return profiles;
+}
+
+}  // namespace stepscope::compare

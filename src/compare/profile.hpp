@@ -1,0 +1,51 @@
+// A run, reduced to what a comparison needs.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "read/run.hpp"
+
+namespace stepscope::compare {
+
+// Neighbouring steps are alike, so it is batches of them that count as samples.
+inline constexpr size_t kBatches = 20;
+using Batches = std::array<double, kBatches>;
+
+double total(const Batches& batches);
+
+// The steps of one name after their warm-up, summed over the ranks. Step i of n is in batch
+// i * kBatches / n, so runs of one length have the same steps in the same batches.
+struct LoopProfile {
+  Batches steps{};
+  Batches ns{};
+  Batches work{};
+  std::string work_unit;
+
+  // Of the steps that have scopes.
+  Batches scoped_steps{};
+  Batches scoped_work{};
+  std::map<std::string, Batches> self_ns;  // by path
+
+  // From the counters' windows; all zero without them.
+  Batches window_ns{};
+  Batches running_ns{};
+  Batches run_queue_ns{};
+  Batches reference_ns{};  // the time of the reference work, weighted by the windows' lengths
+  size_t ranks = 0;
+
+  void merge(const LoopProfile& other);
+};
+
+struct Profile {
+  std::map<std::string, LoopProfile> loops;
+  std::map<std::string, double> peak_bytes;    // by source, of the rank with the most
+  std::map<std::string, std::string> machine;  // what the first process ran on
+
+  void merge(const Profile& other);
+};
+
+// One for each attempt that the run shows.
+std::vector<Profile> profile_attempts(const read::Run& run, const read::Selection& selection);
+
+}  // namespace stepscope::compare

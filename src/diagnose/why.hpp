@@ -1,0 +1,55 @@
+// One step beside a typical one of its name.
+#pragma once
+
+#include "diagnose/diagnosis.hpp"
+
+namespace stepscope::diagnose {
+
+struct Why {
+  struct Scope {
+    std::string path;
+    double ns = 0;  // self time
+    double typical_ns = 0;
+  };
+  struct Line {
+    std::string where;
+    std::string scope;
+    int64_t ns = 0;
+    std::vector<std::string> frames;  // innermost first
+  };
+  struct Metric {
+    std::string name;
+    double value = 0;
+    double typical = 0;
+  };
+  // The counters are read every few steps, so their window may be longer than the step.
+  struct Machine {
+    int64_t window_ns = 0;
+    int64_t running_ns = 0;
+    int64_t run_queue_ns = 0;
+  };
+
+  std::string step_name;
+  int64_t step = 0;
+  int64_t attempt = 0;
+  int64_t rank = 0;
+  int64_t start = 0;
+  double ns = 0;  // with the gap after it, and without the steps inside it
+  double typical_ns = 0;
+  size_t steps = 0;  // that `typical_ns` is the median of
+  size_t slower_steps = 0;
+  bool warm_up = false;
+  bool has_scopes = true;
+  std::vector<Scope> scopes;  // the most extra time first
+  std::vector<Line> lines;    // the longest first
+  std::vector<Metric> metrics;
+  std::optional<Machine> machine;
+  Findings findings;  // those that list it
+};
+
+// Without a name, it is the name with the most time that has this number. Of several ranks, it is
+// the one that was the most above its usual in its own work. Throws ReadError if there is none.
+Why explain_step(const read::Run& run, const read::NumberSet& ranks,
+                 const std::optional<std::string>& name, int64_t number);
+
+}  // namespace stepscope::diagnose

@@ -1,0 +1,299 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "diagnose/why.hpp"
+#include "fake_loop.hpp"
+
+namespace stepscope::test {
+namespace {
+
+using diagnose::Finding;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Diagnose : public RunTest {
+ protected:
+  Lines found_in(const std::string& capture) {
+    save(capture);
+    diagnosis = diagnose::diagnose(open(), {});
+    return kinds_and_steps(diagnosis.findings);
+  }
+  Lines found(const std::function<void(Turn&)>& change, format::Properties properties = {}) {
+    return found_in(FakeLoop(std::move(properties)).run(400, change).finish());
+  }
+
+  [[nodiscard]] const Finding& first() const { return diagnosis.findings.at(0); }
+  [[nodiscard]] double cost_ms(size_t index = 0) const {
+    return static_cast<double>(diagnosis.findings.at(index).cost) / 1e6;
+  }
+  template <class T>
+  [[nodiscard]] T evidence(std::string_view key) const {
+    for (const auto& [name, fact] : first().evidence) {
+      if (name == key) return std::get<T>(fact);
+    }
+    throw std::out_of_range("no evidence " + std::string(key));
+  }
+
+  diagnose::Diagnosis diagnosis;
+};
+
+bool within(const Turn& turn, int64_t first, int64_t last) {
+  return turn.number >= first && turn.number <= last;
+}
+
+TEST_F(Diagnose, AHealthyRunHasNoFindings) {
+  EXPECT_THAT(found({}), IsEmpty());
+  EXPECT_EQ(diagnosis.steps, 399);
+  EXPECT_GT(diagnosis.own_share, 0);
+}
+
+TEST_F(Diagnose, RunsOfAnyLengthAreSafe) {
+  for (int64_t steps = 0; steps < 40; ++steps) {
+    EXPECT_THAT(found_in(FakeLoop().run(steps).finish()), IsEmpty()) << steps;
+  }
+}
+
+TEST_F(Diagnose, WarmUpIsSetApart) {
+  EXPECT_THAT(found([](Turn& turn) {
+                if (turn.number < 2) turn.pause = "compile", turn.pause_ms = 900;
+                if (turn.number == 2) turn.backward += 100;
+              }),
+              IsEmpty());
+  ASSERT_EQ(diagnosis.warm_ups.size(), 1);
+  EXPECT_EQ(diagnosis.warm_ups[0].steps.high, 2);
+  EXPECT_EQ(diagnosis.warm_ups[0].compile_ns, ms(1800));
+}
+
+TEST_F(Diagnose, PausesHaveTheirKindStepsCostAndPeriod) {
+  for (const char* kind : {"gc", "compile", "checkpoint"}) {
+    EXPECT_THAT(found([&](Turn& turn) {
+                  if (turn.number % 100 == 50) turn.pause = kind, turn.pause_ms = 80;
+                }),
+                ElementsAre(kind + std::string(" 50 150 250 350")));
+    EXPECT_NEAR(cost_ms(), 320, 0.01);
+    EXPECT_EQ(evidence<int64_t>("period_steps"), 100);
+  }
+}
+
+TEST_F(Diagnose, ASteadyWaitForData) {
+  EXPECT_THAT(found([](Turn& turn) { turn.data = turn.asleep = 5; }, {{"loader_workers", "0"}}),
+              ElementsAre("input_wait 1-399"));
+  EXPECT_NEAR(cost_ms(), 399 * 5, 1);
+  EXPECT_THAT(first().advice, HasSubstr("num_workers"));
+}
+
+TEST_F(Diagnose, AnEpisodeOfWaitingForData) {
+  EXPECT_THAT(found([](Turn& turn) { turn.data += within(turn, 120, 179) ? 3 : 0; }),
+              ElementsAre("input_wait 120-179"));
+  EXPECT_NEAR(cost_ms(), 180, 2);
+  EXPECT_EQ(evidence<std::string>("pattern"), "episode");
+}
+
+TEST_F(Diagnose, AWaitAtEachEpochsStart) {
+  EXPECT_THAT(found([](Turn& turn) { turn.data += turn.number % 100 == 0 ? 70 : 0; }),
+              ElementsAre("input_wait 100 200 300"));
+  EXPECT_NEAR(cost_ms(), 210, 1);
+}
+
+TEST_F(Diagnose, StallsAreToldApartByTheirLines) {
+  EXPECT_THAT(found([](Turn& turn) {
+                if (turn.number % 150 == 30) turn.unscoped = 60, turn.line = 31;
+                if (turn.number == 200) turn.unscoped = 100, turn.line = 77;
+              }),
+              ElementsAre("stall 30 180 330", "stall 200"));
+  EXPECT_EQ(first().where, "train.py:31 log");
+  EXPECT_EQ(diagnosis.findings[1].where, "train.py:77 log");
+  EXPECT_NEAR(cost_ms(), 180, 1);
+}
+
+TEST_F(Diagnose, AStallWithNoEvidenceIsUnexplained) {
+  EXPECT_THAT(found([](Turn& turn) { turn.gap = turn.number == 90 ? 200 : turn.gap; },
+                    {{"version.python", "3.11"}}),
+              ElementsAre("stall 90"));
+  EXPECT_FALSE(first().explained);
+  EXPECT_THAT(first().summary, HasSubstr("unexplained"));
+  EXPECT_THAT(first().advice, HasSubstr("stepscope run"));
+}
+
+TEST_F(Diagnose, AShiftHasItsFirstStepAndScope) {
+  EXPECT_THAT(found([](Turn& turn) { turn.backward += turn.number >= 250 ? 1.5 : 0; }),
+              ElementsAre("slowdown 250-399"));
+  EXPECT_EQ(first().scope, "backward");
+  EXPECT_NEAR(cost_ms(), 225, 8);
+}
+
+TEST_F(Diagnose, ADrift) {
+  found([](Turn& turn) {
+    turn.forward += 0.01 * static_cast<double>(std::max<int64_t>(turn.number - 100, 0));
+  });
+  ASSERT_EQ(diagnosis.findings.size(), 1);
+  EXPECT_EQ(evidence<std::string>("pattern"), "drift");
+  EXPECT_NEAR(static_cast<double>(evidence<int64_t>("from_step")), 100, 10);
+  EXPECT_NEAR(cost_ms(), 450, 25);
+}
+
+TEST_F(Diagnose, AMetricExplainsASlowdownAndWorkExcusesIt) {
+  const auto grow = [](Turn& turn) {
+    const double size = turn.number >= 200 ? 1.5 : 1;
+    turn.forward *= size;
+    turn.backward *= size;
+    turn.metrics = {{"length", 128 * size}, {"epoch", static_cast<double>(turn.number / 50)}};
+    return 1000 * size;
+  };
+  EXPECT_THAT(found(grow), ElementsAre("slowdown 200-399"));
+  EXPECT_EQ(evidence<std::string>("metric"), "length");
+  EXPECT_THAT(found([&](Turn& turn) { turn.tokens = grow(turn); }), IsEmpty());
+}
+
+TEST_F(Diagnose, ASlowerCoreIsNotTheCode) {
+  for (const Finding& finding :
+       (found([](Turn& turn) { turn.core_slowness = turn.number >= 150 ? 1.5 : 1; }),
+        diagnosis.findings)) {
+    EXPECT_EQ(finding.kind, "contention");
+  }
+  EXPECT_EQ(diagnosis.steps, 399);
+}
+
+TEST_F(Diagnose, WaitingForACoreIsContentionUnlessAQuotaHeldItBack) {
+  const auto wait = [](Turn& turn) {
+    turn.run_queue = within(turn, 100, 159) ? 8 : 0;
+    turn.backward += turn.run_queue;
+  };
+  EXPECT_THAT(found(wait), ElementsAre("contention 100-159"));
+  EXPECT_NEAR(cost_ms(), 480, 5);
+  EXPECT_THAT(found([&](Turn& turn) {
+                wait(turn);
+                turn.throttled = turn.run_queue;
+              }),
+              ElementsAre("throttling 100-159"));
+}
+
+TEST_F(Diagnose, AGpuThatLowersItsClock) {
+  EXPECT_THAT(found([](Turn& turn) {
+                const bool hot = turn.number >= 300;
+                turn.backward += hot ? 2 : 0;
+                turn.levels = {{"gpu0_throttled", hot}, {"gpu0_sm_clock_mhz", hot ? 1200 : 1800}};
+              }),
+              ElementsAre("throttling 300-399"));
+  EXPECT_NEAR(cost_ms(), 200, 20);
+}
+
+TEST_F(Diagnose, TimeIsNeverBlamedTwice) {
+  EXPECT_THAT(
+      found([](Turn& turn) {
+        if (turn.number % 100 == 50) turn.pause = "gc", turn.pause_ms = 100;
+        if (within(turn, 140, 259)) turn.data += 2.5;
+        if (turn.number == 250) turn.unscoped = 200, turn.line = 5;
+        if (turn.number >= 300) turn.forward += 1.2;
+      }),
+      ElementsAre("gc 50 150 250 350", "input_wait 140-259", "stall 250", "slowdown 300-399"));
+  EXPECT_NEAR(cost_ms(0) + cost_ms(1) + cost_ms(2) + cost_ms(3), 400 + 300 + 200 + 120, 10);
+}
+
+TEST_F(Diagnose, ALeakHasItsRateAndTheStepsLeft) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.rss +=
+                    1e6 * static_cast<double>(turn.number) + (turn.number % 3 == 0 ? 40e6 : 0);
+                turn.levels = {{"cgroup_memory_limit_bytes", 2e9}};
+              }),
+              ElementsAre("memory_growth 1-399"));
+  EXPECT_NEAR(evidence<double>("bytes_per_step"), 1e6, 2e4);
+  EXPECT_NEAR(static_cast<double>(evidence<int64_t>("steps_left")), 1100, 30);
+}
+
+TEST_F(Diagnose, ACacheThatLevelsOffIsNoLeak) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.rss += 1e6 * static_cast<double>(std::min<int64_t>(turn.number, 250));
+              }),
+              IsEmpty());
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.rss += 3e8 * (1 - std::exp(static_cast<double>(-turn.number) / 100));
+              }),
+              IsEmpty());
+  EXPECT_THAT(found([](Turn& turn) { turn.rss += turn.number > 300 ? 2e8 : 0; }), IsEmpty());
+}
+
+TEST_F(Diagnose, ReservedMemoryThatGrowsAloneIsFragmentation) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.levels = {
+                    {"cuda0_allocated_bytes", 1e9},
+                    {"cuda0_reserved_bytes", 2e9 + 2e7 * static_cast<double>(turn.number / 10)}};
+              }),
+              ElementsAre("memory_growth 1-399"));
+  EXPECT_THAT(first().summary, HasSubstr("fragmenting"));
+}
+
+TEST_F(Diagnose, TheFirstStepWithNaN) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.metrics = {{"loss", turn.number >= 77 ? NAN : 2},
+                                {"norm", turn.number >= 76 ? INFINITY : 1}};
+              }),
+              ElementsAre("nonfinite_metric 76"));
+  EXPECT_EQ(evidence<std::string>("metric"), "norm");
+}
+
+TEST_F(Diagnose, AHangHasItsScopeAndLineButIdlingIsNone) {
+  const auto stuck_in = [&](const char* cat) {
+    FakeLoop loop;
+    loop.run(50);
+    loop.script.begin("fetch", loop.now, cat);
+    loop.script.stack({.kind = format::StackKind::dump,
+                       .track = 1,
+                       .time = loop.now + ms(2000),
+                       .frames = {{"train.py", "fetch", 12}}});
+    loop.script.end_chunk(loop.now + ms(9000));
+    loop.script.open_step("train", 50, loop.now, loop.now + ms(10'000));
+    return found_in(loop.script.finish(loop.now + ms(10'000), format::EndState::killed));
+  };
+  EXPECT_THAT(stuck_in("data"), ElementsAre("hang 50"));
+  EXPECT_EQ(first().scope, "fetch");
+  EXPECT_EQ(first().where, "train.py:12 fetch");
+  EXPECT_NEAR(cost_ms(), 10'000, 1);
+  EXPECT_THAT(stuck_in("idle"), IsEmpty());
+}
+
+// The host queues 10 ms of work in 1 ms, waits for it or not, and then has 3 ms of its own.
+std::string device_loop(bool synchronises) {
+  Script script;
+  int64_t now = 0;
+  int64_t device = 0;
+  for (int64_t step = 0; step < 100; ++step) {
+    const int64_t start = now;
+    const int64_t queued_until = device;
+    device = std::max(device, now) + ms(10);
+    script.scope("forward", now, now + ms(1));
+    script.on_device(device - ms(10), device);
+    now = std::max(now + ms(1), synchronises ? device : queued_until) + ms(3);
+    script.step("train", step, start, now);
+  }
+  return script.finish(now);
+}
+
+TEST_F(Diagnose, AHostThatSynchronisesLeavesTheDeviceIdle) {
+  EXPECT_THAT(found_in(device_loop(true)), ElementsAre("device_wait 1-99"));
+  EXPECT_NEAR(cost_ms(), 297, 1);
+  EXPECT_EQ(evidence<std::string>("pattern"), "host_blocked");
+  EXPECT_THAT(found_in(device_loop(false)), IsEmpty());
+}
+
+TEST_F(Diagnose, WhySetsAStepBesideATypicalOne) {
+  found([](Turn& turn) {
+    if (turn.number == 200) turn.unscoped = 100.1, turn.line = 77, turn.data += 10;
+  });
+  const diagnose::Why why = diagnose::explain_step(open(), {}, std::nullopt, 200);
+  EXPECT_NEAR(why.ns - why.typical_ns, 110e6, 0.3e6);
+  EXPECT_EQ(why.slower_steps, 0);
+  EXPECT_EQ(why.scopes.at(0).path, "(untracked)");
+  EXPECT_NEAR(why.scopes[0].ns - why.scopes[0].typical_ns, 100e6, 1e3);
+  EXPECT_EQ(why.scopes.at(1).path, "data");
+  EXPECT_EQ(why.lines.at(0).where, "train.py:77 log");
+  EXPECT_THAT(kinds_and_steps(why.findings), ElementsAre("stall 200"));
+  EXPECT_THAT([&] { diagnose::explain_step(open(), {}, "eval", 200); },
+              testing::ThrowsMessage<read::ReadError>(
+                  "there is no step eval:200; the run has train:0-399"));
+}
+
+}  // namespace
+}  // namespace stepscope::test
