@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import _frameworks, _record
+from . import _frameworks, _import_hook, _record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 LINEAGE = "STEPSCOPE_PARENT"
 _forked = False
 _watching_daemons = False
+_awaits_multiprocessing = False
 _real_exit = os._exit
 
 
@@ -87,6 +88,15 @@ def _arrive(lineage: str) -> _Courier:
 
 
 def send_courier_with_children() -> None:
-    import multiprocessing
+    """Importing it here would load modules whose names the program may have taken for its own."""
+    global _awaits_multiprocessing
+    if "multiprocessing" in sys.modules:
+        _hand_over_courier("multiprocessing")
+    elif not _awaits_multiprocessing:
+        _awaits_multiprocessing = True
+        _import_hook.when_imported(["multiprocessing"], _hand_over_courier)
 
-    getattr(multiprocessing.current_process(), "_config", {})["stepscope"] = _Courier()
+
+def _hand_over_courier(package: str) -> None:
+    if current_process := getattr(__import__(package), "current_process", None):
+        getattr(current_process(), "_config", {})["stepscope"] = _Courier()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 
-from . import _auto, _exceptions, _import_hook, _operators, _record
+from . import _args, _auto, _exceptions, _import_hook, _operators, _places, _record
 
 _any_seen = False
 
@@ -21,7 +21,8 @@ def _adopt(name: str) -> None:
         from .frameworks import _dynamo
 
         _dynamo.register_stand_ins()
-        _dynamo.keep_out_of((*_devices.HOOKS, *_operators.HOOKS))
+        helpers = (_args.to_json, _places.greet_thread, _places.current_task)
+        _dynamo.keep_out_of((*helpers, *_devices.HOOKS, *_operators.HOOKS))
     else:
         _devices.adopt(name)
         _any_seen = True

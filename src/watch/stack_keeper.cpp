@@ -42,7 +42,7 @@ bool StackKeeper::Allowance::take(size_t rows, int64_t lateness) {
 }
 
 void StackKeeper::tick(int64_t now, int64_t asked_for) {
-  for (Allowance* allowance : {&late_rows_, &usual_rows_, &absences_}) {
+  for (Allowance* allowance : {&late_rows_, &usual_rows_, &absences_, &dumps_}) {
     const double seconds = static_cast<double>(now - last_tick_) / kSecond;
     allowance->left = std::min(allowance->left + allowance->per_second * seconds, allowance->most);
   }
@@ -115,7 +115,9 @@ void StackKeeper::dump_if_stuck(int64_t now) {
   }
   if (now - last_beat < std::max(patience, 2 * (dumped_ - last_beat))) return;
   dumped_ = now;
-  for (const StackSource::Thread& thread : source_.threads()) {
+  const std::vector<StackSource::Thread> threads = source_.threads();
+  if (!dumps_.take(threads.size(), now - last_beat)) return;  // as a server is often silent
+  for (const StackSource::Thread& thread : threads) {
     constexpr int kTries = 20;
     for (int tries = 0; tries < kTries; ++tries) {
       if (!source_.read(thread.handle, positions_)) continue;

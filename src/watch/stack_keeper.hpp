@@ -62,6 +62,7 @@ class StackKeeper {
   Allowance late_rows_{.per_second = 10, .most = 5000};
   Allowance usual_rows_{.per_second = 0.5, .most = 1000};
   Allowance absences_{.per_second = 5, .most = 2500};
+  Allowance dumps_{.per_second = 1, .most = 2000};
   int64_t started_;
   int64_t last_tick_;
   int64_t dumped_ = 0;

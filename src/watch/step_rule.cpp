@@ -114,7 +114,8 @@ void StepRule::forward(const Forward& call) {
   }
   train_.in_eval_mode = train_.in_eval_mode && !call.training;
   train_.forward_start = sink_->now();
-  train_.awaits_backward = true;
+  // After a backward pass, a compiled function may be the update itself.
+  train_.awaits_backward = !call.helper || train_.backward_end == 0 || seen_optimizer_;
 }
 
 void StepRule::forward_without_gradients(const Forward& call) {
@@ -245,7 +246,10 @@ void StepRule::update_ended() {
 }
 
 void StepRule::set_driven(bool driven) {
-  settle(false);
+  // A trainer that leaves in the midst of a step has failed, and the program may die of it.
+  const bool amid = (train_.forward_start != 0 && train_.updated == 0) ||
+                    (eval_.forward_start != 0 && eval_.forward_end == 0);
+  if (driven || !amid) settle(false);
   driven_ = driven;
 }
 

@@ -256,6 +256,12 @@ def test_a_shell_script_has_its_python_recorded_and_its_kill_noted(shell, path):
     assert [(e["state"], e["signal"], e["step"]) for e in endings(path)] == [("killed", 15, 5)]
 
 
+def test_the_report_is_of_the_python_that_made_steps(shell):
+    shell.write("job.py", "import stepscope as ss\nfor _ in ss.steps(range(7), name='mine'): pass")
+    script = f"{sys.executable} job.py; {sys.executable} -c pass"
+    assert "mine" in shell.run("--", "sh", "-c", script).stderr
+
+
 def test_a_cpp_program_is_recorded(shell, path):
     shell.write(
         "md.cpp",
@@ -331,12 +337,45 @@ def test_step_on_makes_a_step_of_each_call(shell, path, target, source, program)
     assert not [name for name in unavailable(path) if name.startswith("auto")]
 
 
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_step_on_reaches_the_scripts_own_workers(shell, path, method):
+    shell.write(
+        "job.py",
+        f"""
+        import multiprocessing, sys
+        def advance(x): return x + 1
+        def work(): print(sum(map(advance, range(5))), sys.gettrace())
+        if __name__ == "__main__":
+            worker = multiprocessing.get_context("{method}").Process(target=work)
+            worker.start()
+            worker.join()
+        """,
+    )
+    assert shell.run("--step-on", "job:advance", "job.py").stdout == "15 None\n"
+    assert step_keys(path) == [("advance", number) for number in range(5)]
+
+
+def test_the_programs_own_modules_may_have_the_standard_librarys_names(shell, path):
+    for name in ("dis", "traceback", "socket", "select"):
+        shell.write(f"{name}.py", "MINE = True")
+    shell.write(
+        "job.py",
+        """
+        import dis, select, socket, stepscope, traceback
+        for _ in stepscope.steps(range(3)): pass
+        print(dis.MINE, select.MINE, socket.MINE, traceback.MINE)
+        """,
+    )
+    assert shell.run("job.py").stdout == "True True True True\n"
+    assert len(step_keys(path)) == 3
+
+
 @pytest.mark.parametrize("target", ["job:missing", "library:missing", "missing:advance"])
 def test_step_on_something_that_is_not_there_is_noted(shell, path, target):
     shell.write("library.py", LIBRARY)
-    shell.write("job.py", "import library; print(library.advance(1))")
+    shell.write("job.py", "import library, sys\nprint(library.advance(1), sys.gettrace())")
     result = shell.run("--step-on", target, "job.py")
-    assert result.stdout == "2\n"
+    assert result.stdout == "2 None\n"
     assert "missing" in unavailable(path)[f"auto_step_on {target}"]
     assert target in result.stderr
 

@@ -72,6 +72,7 @@ def install_compiled_functions() -> None:
     """A compiled function calls no module that could be seen, so the call itself is the pass."""
     import torch
 
+    from ..frameworks._dynamo import keep_out_of
     from . import _probes, _torch
 
     context: Any = torch._dynamo.eval_frame.OptimizeContext
@@ -87,6 +88,7 @@ def install_compiled_functions() -> None:
                 _probes.give_up("torch_compiled_functions", error)
         return result
 
+    keep_out_of([optimize_and_hook])
     context.__call__ = optimize_and_hook
 
 

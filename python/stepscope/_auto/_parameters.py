@@ -22,7 +22,10 @@ class _Watched:
         self.state = self._read(parameter)
 
     def _read(self, parameter: torch.Tensor) -> tuple[int, str]:
-        values = parameter.detach().flatten()[-_MOST_VALUES:].tolist() if self.by_value else ()
+        values = []
+        if self.by_value:
+            with torch._C._DisableTorchDispatch():  # a tracer would put this into its graph
+                values = parameter.detach().flatten()[-_MOST_VALUES:].tolist()
         return parameter._version, str(values)  # as text, in which NaN equals itself
 
     def has_changed(self, by_gradient: bool) -> bool:
@@ -67,18 +70,26 @@ def watch(roots: tuple[Any, ...]) -> None:
         return
     try:
         _has_optimizer = _has_optimizer or _any_optimizer()
-        parameter = _find_parameter(roots)
-        _watched = None if parameter is None else _Watched(parameter)
+        with torch._C.DisableTorchFunction():
+            parameter = _find_parameter(roots)
+            _watched = None if parameter is None else _Watched(parameter)
     except Exception as error:
         give_up("torch_parameters", error)
         _failed = True
+
+
+def let_go() -> None:
+    """PyTorch refuses to swap a tensor that has a weak reference. The next pass watches anew."""
+    global _watched
+    _watched = None
 
 
 def check() -> bool | None:
     """Whether it has changed since the last check. None for a no, where an optimizer may step."""
     global _watched, _failed
     try:
-        changed = _watched is not None and _watched.has_changed(by_gradient=not _has_optimizer)
+        with torch._C.DisableTorchFunction():
+            changed = _watched is not None and _watched.has_changed(by_gradient=not _has_optimizer)
     except Exception as error:
         give_up("torch_parameters", error)
         _watched, _failed, changed = None, True, False

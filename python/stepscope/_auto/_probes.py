@@ -9,7 +9,7 @@ from importlib import import_module
 from .. import _import_hook, _record
 from . import note
 
-# By the module that they wait for: each one's name in the report, and the function that installs it.
+# By the module that they wait for: each one's name in the report, and its installer.
 _PROBES = {
     "torch": {
         "torch_steps": "_torch.install_steps",

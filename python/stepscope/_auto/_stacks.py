@@ -7,6 +7,7 @@ import sys
 
 from .. import _record
 from . import note
+from ._probes import give_up
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,8 +36,16 @@ def watch(at_once: bool) -> None:
 
 def describe_loops() -> tuple[dict[tuple[str, int], Lines], dict[int, str]]:
     """The loop that each frame of the caller is in, by file and line; and the threads' names."""
+    try:
+        threads = list(getattr(sys.modules.get("threading"), "_active", {}).items())
+        return _loops_above(sys._getframe(1)), {key: str(thread.name) for key, thread in threads}
+    except Exception as error:  # as when the program has a `dis` of its own
+        give_up("loops", error)
+        return {}, {}
+
+
+def _loops_above(frame: FrameType | None) -> dict[tuple[str, int], Lines]:
     found = {}
-    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
         if "-packages/" not in code.co_filename:
@@ -45,8 +54,7 @@ def describe_loops() -> tuple[dict[tuple[str, int], Lines], dict[int, str]]:
             if lines := _loops.get((code, frame.f_lasti)):
                 found[code.co_filename, frame.f_lineno or 0] = lines
         frame = frame.f_back
-    threads = list(getattr(sys.modules.get("threading"), "_active", {}).items())
-    return found, {ident: str(thread.name) for ident, thread in threads}
+    return found
 
 
 def _loop_around(code: CodeType, offset: int) -> Lines | None:

@@ -13,6 +13,8 @@ from .. import _import_hook, _record, _wrappers
 from .._attributes import Replacement
 from . import _probes, note
 
+_Tracer = Callable[..., Any] | None
+
 
 class _Target:
     def __init__(self, text: str) -> None:
@@ -42,56 +44,85 @@ class _Target:
             note("step_on", self.text)
 
 
+def _is_spawned() -> bool:
+    """Such a process runs its parent's script again, under another name."""
+    return sys.argv[:1] == ["-c"] and "from multiprocessing." in " ".join(sys.orig_argv)
+
+
+def _names_of(spec: Any, path: str) -> set[str]:
+    return {"__main__", spec.name if spec else os.path.splitext(os.path.basename(path))[0]}
+
+
 def _main_names() -> set[str]:
     program = sys.argv[0] if sys.argv else ""
     if program == "-m":  # the module has not been found yet
         return {"__main__", sys.orig_argv[-len(sys.argv)].removeprefix("-m")}
-    spec = getattr(sys.modules.get("__main__"), "__spec__", None)
-    return {"__main__", spec.name if spec else os.path.splitext(os.path.basename(program))[0]}
+    return _names_of(getattr(sys.modules.get("__main__"), "__spec__", None), program)
 
 
-def _hook_in_main(targets: list[_Target]) -> None:
+class _Script:
     """The script defines its function and calls it in one go, so its lines are followed until the
-    name has its last value, as after `step = jax.jit(step)`.
+    name has its last value, as after `step = jax.jit(step)`. That is slow, and ends when it can.
     """
-    last_store: dict[str, int] = {}
 
-    def on_line(frame: FrameType, event: str, argument: object) -> Callable[..., Any] | None:
-        for target in targets[:]:
-            bound = target.first_name in frame.f_globals
-            if bound and frame.f_lasti > last_store.get(target.first_name, -1):
-                targets.remove(target)
-                target.hook("__main__")
-        if targets and event != "return":
-            return on_line
-        if sys.gettrace() is on_call:
+    def __init__(self, targets: list[_Target], name: str) -> None:
+        self._targets = targets
+        self._name = name
+        self._last_store: dict[str, int] = {}
+
+    def follow(self) -> None:
+        if sys.gettrace() is not None:
+            _probes.give_up("step_on", RuntimeError("a debugger or coverage tool is tracing"))
+            return
+        sys.settrace(self._on_call)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:  # the script itself may have started the recording
+            if self._on_call(frame, "call", None):
+                frame.f_trace = self._on_line
+            frame = frame.f_back
+
+    def _leave(self) -> None:
+        if sys.gettrace() == self._on_call:
             sys.settrace(None)
+
+    def _on_call(self, frame: FrameType, event: str, argument: object) -> _Tracer:
+        code, names = frame.f_code, frame.f_globals
+        if code.co_name == "_bootstrap" and names.get("__name__") == "multiprocessing.process":
+            self._leave()  # its parent has no script
+        if code.co_name != "<module>" or names.get("__name__") != self._name:
+            return None
+        for instruction in dis.get_instructions(code):
+            if instruction.opname in ("STORE_NAME", "STORE_GLOBAL"):
+                self._last_store[instruction.argval] = instruction.offset
+        own = _names_of(names.get("__spec__"), names.get("__file__", ""))
+        self._targets = [
+            target
+            for target in self._targets
+            if target.module in own
+            and (target.first_name in self._last_store or ("*",) in code.co_consts)
+        ]
+        return self._on_line
+
+    def _on_line(self, frame: FrameType, event: str, argument: object) -> _Tracer:
+        for target in self._targets[:]:
+            bound = target.first_name in frame.f_globals
+            last_store = self._last_store.get(target.first_name, -1)
+            if bound and frame.f_lasti > last_store:
+                self._targets.remove(target)
+                target.hook(self._name)
+        if self._targets and event != "return":
+            return self._on_line
+        self._leave()
         frame.f_trace = None
         return None
-
-    def on_call(frame: FrameType, event: str, argument: object) -> Callable[..., Any] | None:
-        if frame.f_code.co_name != "<module>" or frame.f_globals.get("__name__") != "__main__":
-            return None
-        for instruction in dis.get_instructions(frame.f_code):
-            if instruction.opname in ("STORE_NAME", "STORE_GLOBAL"):
-                last_store[instruction.argval] = instruction.offset
-        return on_line
-
-    if sys.gettrace() is not None:
-        _probes.give_up("step_on", RuntimeError("a debugger or coverage tool is tracing"))
-        return
-    sys.settrace(on_call)
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:  # the script itself may have started the recording
-        if on_call(frame, "call", None):
-            frame.f_trace = on_line
-        frame = frame.f_back
 
 
 def install(texts: list[str]) -> None:
     targets = [_Target(text.strip()) for text in texts]
-    if in_main := [target for target in targets if target.module in _main_names()]:
-        _hook_in_main(in_main)
+    if _is_spawned():
+        _Script(targets, "__mp_main__").follow()
+    elif any(target.module in _main_names() for target in targets):
+        _Script(targets, "__main__").follow()
     for target in targets:
         if target.module != "__main__":
             _import_hook.when_imported([target.module], target.hook)

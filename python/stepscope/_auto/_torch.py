@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from .. import _record
+from ..frameworks._dynamo import keep_out_of
 from . import _parameters
 
 _COLLECTIVES = (
@@ -49,9 +50,11 @@ def install_steps() -> None:
     torch.cuda._lazy_call(functools.partial(_set_scopes, device=True))
 
 
-def replace(owner: Any, name: str, kind: str) -> Any:
-    hook = _record.hook(getattr(owner, name), kind)
-    setattr(owner, name, hook)
+def replace(owner: Any, name: str, kind: str, *detail: Any) -> Any:
+    hook = _record.hook(getattr(owner, name), kind, *detail)
+    # torch.compile knows an extension's method by the type that binds it.
+    binder: Any = type(vars(owner).get(name))
+    setattr(owner, name, binder(hook) if binder.__name__ == "instancemethod" else hook)
     return hook
 
 
@@ -63,21 +66,14 @@ def replace_in_closure(function: Any, variable: str, kind: str, *scope: _record.
 
 def call_after(owner: Any, name: str, action: Callable[[Any], object]) -> None:
     """`action` gets the method's `self`, however the call ends."""
-    method = getattr(owner, name)
-
-    @functools.wraps(method)
-    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return method(self, *args, **kwargs)
-        finally:
-            action(self)
-
-    setattr(owner, name, wrapper)
+    keep_out_of([action])
+    replace(owner, name, "then", action)
 
 
 def _hook_classes(root: type) -> None:
     _record.hook_module_class(root)
-    for subclass in type.__subclasses__(root):
+    subclasses: list[type] = type.__subclasses__(root)
+    for subclass in subclasses:
         _hook_classes(subclass)
 
 
@@ -91,6 +87,7 @@ def install_forward() -> None:
         super(module, cls).__init_subclass__(**options)
         _record.hook_module_class(cls)
 
+    keep_out_of([on_subclass])
     module.__init_subclass__ = classmethod(on_subclass)
     # These two assign to `__call__`, which takes the hook away.
     call_after(torch.fx.Tracer, "trace", lambda tracer: _hook_classes(module))
@@ -98,6 +95,14 @@ def install_forward() -> None:
 
 
 def install_backward() -> None:
+    if swap := getattr(torch.utils, "swap_tensors", None):
+
+        @functools.wraps(swap)
+        def swap_tensors(*args: Any, **kwargs: Any) -> Any:
+            _parameters.let_go()
+            return swap(*args, **kwargs)
+
+        torch.utils.swap_tensors = swap_tensors
     replace(torch.autograd, "_engine_run_backward", "backward")
 
 
@@ -140,9 +145,8 @@ def install_collectives() -> None:
             hooked.append(name)
     if "all_reduce" not in hooked:
         raise RuntimeError("torch.distributed no longer wraps its collectives")
-    work: Any = torch.distributed.Work
-    work.wait = _record.hook(work.wait, "collective", _record.scope("wait", "collective"))
+    replace(torch.distributed.Work, "wait", "collective", _record.scope("wait", "collective"))
 
 
 # What the engine calls, perhaps between the graphs of a compiled function.
-HOOKS = (note_loader, is_loader_worker, _parameters.watch, _parameters.check)
+HOOKS = (_set_scopes, note_loader, is_loader_worker, _parameters.watch, _parameters.check)

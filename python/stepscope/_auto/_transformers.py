@@ -10,9 +10,7 @@ from .. import _record
 from . import _torch
 
 
-class StepscopeCallback(trainer_callback.TrainerCallback):  # type: ignore[misc]
-    training = True
-
+class StepscopeCallback(trainer_callback.TrainerCallback):
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         _record.drive_begin(True, state.global_step)
 
@@ -20,22 +18,29 @@ class StepscopeCallback(trainer_callback.TrainerCallback):  # type: ignore[misc]
         _record.drive_end(True)
 
     def on_prediction_step(self, *args: Any, **kwargs: Any) -> None:
-        if self.training:  # it comes after the batch, whose step is dated back to its fetch
-            _record.drive_begin(False)
-            _record.drive_end(False)
+        # It comes after the batch, whose step is dated back to its fetch.
+        _record.drive_begin(False)
+        _record.drive_end(False)
 
-    def on_train_end(self, *args: Any, **kwargs: Any) -> None:
-        self.training = False
-        _record.drive_steps(None)
+
+def _detach(handler: Any) -> None:
+    handler.callbacks[:] = [c for c in handler.callbacks if not isinstance(c, StepscopeCallback)]
+    _record.drive_steps(None)
 
 
 def _attach(handler: Any) -> None:
-    handler.callbacks[:] = [c for c in handler.callbacks if not isinstance(c, StepscopeCallback)]
+    _detach(handler)
     if _record.is_auto():
         handler.callbacks.append(StepscopeCallback())
         _record.drive_steps("transformers")
 
 
+def _after_training(ended: Any) -> None:
+    if handler := getattr(ended, "callback_handler", None):
+        _detach(handler)
+
+
 def install() -> None:
+    _torch.call_after(trainer.Trainer, "train", _after_training)
     _torch.call_after(trainer_callback.CallbackHandler, "on_train_begin", _attach)
     _torch.replace(trainer.Trainer, "_save_checkpoint", "checkpoint")

@@ -149,8 +149,11 @@ def _finish(path: str, started_ns: int, pid: int, status: int, oom_kills: int, q
     note_ending(path, processes, pid, status, oom_kills)
     if quiet or sys.stderr is None:
         return
-    attempt = Run(path).info()["attempt"]
-    if attempt not in {process["attempt"] for process in processes}:
-        attempt = max(process["attempt"] for process in processes)
+    # A shell script may run other Pythons after the job.
+    attempts = sorted({process["attempt"] for process in processes}, reverse=True)
+    reports = (Run(path, attempt)._report() for attempt in attempts)
+    latest = next(reports)
     print(file=sys.stderr)
-    show(Run(path, attempt)._report(), sys.stderr)
+    show(
+        latest if latest["steps"] else next((r for r in reports if r["steps"]), latest), sys.stderr
+    )

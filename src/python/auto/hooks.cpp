@@ -16,9 +16,21 @@ struct Hook {
   PyObject* target;
   PyObject* scope;
   Around around;
+  PyObject* weak_references;
 };
 
-constexpr std::array<std::pair<std::string_view, Around>, 7> kKinds{{
+// `action` gets the first argument, however the call ends and whether or not anything records.
+PyObject* call_then(const Call& call, PyObject* action) {
+  Owned result(call());
+  HeldError error;
+  error.take();
+  if (call.arg(0) != nullptr) Py_XDECREF(PyObject_CallOneArg(action, call.arg(0)));
+  error.take();
+  return error.give_back() ? result.release() : nullptr;
+}
+
+constexpr std::array<std::pair<std::string_view, Around>, 8> kKinds{{
+    {"then", call_then},
     {"new_epoch", around_new_epoch},
     {"fetch", around_fetch},
     {"compiled", around_compiled},
@@ -36,7 +48,7 @@ Hook& as_hook(PyObject* self) { return *reinterpret_cast<Hook*>(self); }
 PyObject* call_hook(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
   const Hook& hook = as_hook(self);
   const Call call{hook.target, args, count, keywords};
-  return auto_on() ? hook.around(call, hook.scope) : call();
+  return auto_on() || hook.around == call_then ? hook.around(call, hook.scope) : call();
 }
 
 PyObject* new_hook(PyObject* target, Around around, PyObject* scope) {
@@ -70,6 +82,7 @@ int visit_hook(PyObject* self, visitproc visit, void* arg) {
 void free_hook(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   PyObject_GC_UnTrack(self);
+  if (as_hook(self).weak_references != nullptr) PyObject_ClearWeakRefs(self);
   Py_XDECREF(as_hook(self).target);
   Py_XDECREF(as_hook(self).scope);
   PyObject_GC_Del(self);
@@ -158,8 +171,9 @@ std::array<PyMethodDef, 5> functions{{
 }  // namespace
 
 bool add_hooks(PyObject* module) {
-  static std::array<PyMemberDef, 3> members{
+  static std::array<PyMemberDef, 4> members{
       {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Hook, call), READONLY, nullptr},
+       {"__weaklistoffset__", T_PYSSIZET, offsetof(Hook, weak_references), READONLY, nullptr},
        {"__wrapped__", T_OBJECT, offsetof(Hook, target), READONLY, nullptr}}};
   static std::array<PyMethodDef, 2> methods{{{"__reduce__", reduce_hook, METH_NOARGS, nullptr}}};
   const auto slot = [](int id, auto* function) {

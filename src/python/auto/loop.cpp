@@ -26,7 +26,12 @@ std::array<PyObject*, 2> step_names{};
 
 PyObject* name_of(StepRule::Name name) { return step_names.at(static_cast<size_t>(name)); }
 
+uint32_t ruled_recording = 0;  // the last for which a rule was noted
+
 void set_rule(std::string_view rule) {
+  // A recording that has also trained, earlier or on another thread, keeps that rule.
+  if (std::exchange(ruled_recording, auto_recording) == auto_recording && rule == "inference")
+    return;
   stepscope_host_property({kRuleProperty.data(), kRuleProperty.size()}, {rule.data(), rule.size()});
 }
 
@@ -72,8 +77,10 @@ PyObject* drive_steps(PyObject* /*module*/, PyObject* trainer) {
   return none_if(loop.tell([&](StepRule& rule) {
     loop.driven = driven;
     rule.set_driven(driven);
-    if (driven)
-      stepscope_host_property({kRuleProperty.data(), kRuleProperty.size()}, Text(trainer));
+    if (!driven) return;
+    const Text name(trainer);
+    const stepscope_text bytes = name;
+    set_rule({bytes.data, bytes.size});
   }));
 }
 

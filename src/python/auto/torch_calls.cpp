@@ -142,6 +142,14 @@ bool is_on_stack(const PyObject* wanted) {
   return frame != nullptr;
 }
 
+// That goes through torch.save too.
+bool is_pickling_a_tensor() {
+  PyObject* globals = PyEval_GetGlobals();
+  PyObject* caller = globals != nullptr ? PyDict_GetItemString(globals, "__name__") : nullptr;
+  return caller != nullptr && PyUnicode_Check(caller) &&
+         PyUnicode_CompareWithASCIIString(caller, "torch.storage") == 0;
+}
+
 PyObject* plainly(const Call& call, PyObject* scope, CallKind kind) {
   Loop& loop = Loop::here();
   if (loop.opaque > 0 && kind == CallKind::checkpoint) return call();
@@ -272,6 +280,7 @@ PyObject* around_closure(const Call& call, PyObject* /*scope*/) {
 }
 
 PyObject* around_checkpoint(const Call& call, PyObject* /*scope*/) {
+  if (is_pickling_a_tensor()) return call();
   return plainly(call, scope_of(Phase::checkpoint), CallKind::checkpoint);
 }
 
