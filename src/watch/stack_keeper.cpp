@@ -75,8 +75,7 @@ void StackKeeper::watch(const Pulse& pulse, Watched& watched, int64_t now) {
   watched.overdue = overdue;
 
   const int64_t duration = now - std::exchange(watched.sampled, now);
-  const auto read = [&] { return source_.read(thread, positions_); };
-  if ((!read() && !read()) || pulse.turn_start.load(std::memory_order_acquire) != start) return;
+  if (!read(thread, 2) || pulse.turn_start.load(std::memory_order_acquire) != start) return;
   if (watched.runs.empty() || watched.runs.back().positions != positions_) {
     watched.runs.push_back({positions_});
   }
@@ -118,19 +117,22 @@ void StackKeeper::dump_if_stuck(int64_t now) {
   const std::vector<StackSource::Thread> threads = source_.threads();
   if (!dumps_.take(threads.size(), now - last_beat)) return;  // as a server is often silent
   for (const StackSource::Thread& thread : threads) {
-    constexpr int kTries = 20;
-    for (int tries = 0; tries < kTries; ++tries) {
-      if (!source_.read(thread.handle, positions_)) continue;
-      const auto pulse = std::ranges::find(pulses_, thread.handle,
-                                           [](const Pulse& each) { return each.thread.load(); });
-      store_({.kind = StackKind::dump,
-              .track = pulse != pulses_.end() ? pulse->track.load() : 0,
-              .thread = thread.name,
-              .time = now,
-              .frames = source_.describe(positions_)});
-      break;
-    }
+    if (!read(thread.handle, 20)) continue;
+    const auto pulse = std::ranges::find(pulses_, thread.handle,
+                                         [](const Pulse& each) { return each.thread.load(); });
+    store_({.kind = StackKind::dump,
+            .track = pulse != pulses_.end() ? pulse->track.load() : 0,
+            .thread = thread.name,
+            .time = now,
+            .frames = source_.describe(positions_)});
   }
+}
+
+bool StackKeeper::read(uintptr_t thread, int tries) {
+  while (tries-- > 0) {
+    if (source_.read(thread, positions_)) return true;
+  }
+  return false;
 }
 
 }  // namespace stepscope::watch

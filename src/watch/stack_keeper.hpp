@@ -53,6 +53,7 @@ class StackKeeper {
   void watch(const Pulse& pulse, Watched& watched, int64_t now);
   void store_runs(Watched& watched);
   void dump_if_stuck(int64_t now);
+  bool read(uintptr_t thread, int tries);
 
   StackSource& source_;
   std::span<Pulse, kMostThreads> pulses_;

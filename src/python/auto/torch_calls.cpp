@@ -242,7 +242,8 @@ bool begin_update(Loop& loop, PyObject* optimizer, PyObject* frame) {
 }
 
 bool end_update(Loop& loop, bool failed) {
-  if (loop.updates == 0 || --loop.updates > 0) return true;
+  if (loop.updates == 0) return true;
+  if (--loop.updates > 0) return true;
   Py_CLEAR(loop.update_frame);
   return exit_own_scope(std::exchange(loop.update_scope, nullptr), failed) &&
          (failed || loop.tell([](StepRule& rule) { rule.update_ended(); }));
