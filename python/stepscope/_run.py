@@ -198,12 +198,12 @@ class Run:
         end_ns = max(process["ending"]["last_seen_ns"] for process in info["processes"])
         since_ns = None if last_ns is None else max(end_ns - last_ns, 0)
         selection = select(ranks=ranks, since_ns=since_ns)
-        summary = self._reader.summarize(selection)
+        summary = _read.report(self._reader, selection)
         for failure in summary["out_of_memory"]:
             failure["args"] = _from_json(failure["args"])
         return {
             "schema_version": _SCHEMA_VERSION,
-            **_read.diagnose(self._reader, selection),
+            "findings": summary.pop("findings"),
             **info,
             "since_ns": since_ns,
             **summary,

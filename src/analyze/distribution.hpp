@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <tuple>
 #include <vector>
 
 namespace stepscope::analyze {
@@ -33,6 +34,11 @@ class Distribution {
 
   [[nodiscard]] uint64_t count() const { return counted_ + recent_.size(); }
   [[nodiscard]] Percentiles percentiles() const;
+
+  auto members() {
+    auto& [recent, counted, min, max, first_bucket, buckets] = *this;
+    return std::tie(recent, counted, min, max, first_bucket, buckets);
+  }
 
  private:
   // Moves the recent values into buckets. In a batch, that does not hold up the decoder.

@@ -1,11 +1,14 @@
 #include "analyze/step_stats.hpp"
 
 #include <numeric>
+#include <utility>
 
 namespace stepscope::analyze {
 namespace {
 
 using read::Step;
+
+constexpr size_t kMostDurations = 4 << 20;
 
 void keep_slowest(std::vector<SlowStep>& steps) {
   std::ranges::sort(steps, {},
@@ -27,11 +30,15 @@ std::vector<int64_t> trend_of(std::span<const int64_t> durations) {
 }  // namespace
 
 void StepStats::merge(StepStats other) {
-  if (durations.empty()) {
+  if (count() == 0) {
     *this = std::move(other);
     return;
   }
   durations.insert(durations.end(), other.durations.begin(), other.durations.end());
+  many.merge(other.many);
+  if (many.count() > 0 || durations.size() > kMostDurations) {
+    for (const int64_t duration : std::exchange(durations, {})) many.add(duration);
+  }
   total += other.total;
   with_scopes += other.with_scopes;
   with_scopes_total += other.with_scopes_total;
@@ -46,6 +53,10 @@ void StepStats::merge(StepStats other) {
     trend = std::move(other.trend);
     trend_source = other.trend_source;
   }
+}
+
+Percentiles StepStats::percentiles() const {
+  return durations.empty() ? many.percentiles() : exact_percentiles(durations);
 }
 
 double StepStats::per_second(double amount) const {

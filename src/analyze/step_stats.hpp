@@ -27,6 +27,7 @@ struct StepStats {
   static constexpr size_t kTrendPoints = 64;
 
   std::vector<int64_t> durations;  // in no order
+  Distribution many;               // takes their place once many ranks have too many
   int64_t total = 0;
   int64_t with_scopes = 0;  // how many thinning has spared, and their time
   int64_t with_scopes_total = 0;
@@ -41,6 +42,9 @@ struct StepStats {
   std::pair<int64_t, int64_t> trend_source;
 
   void merge(StepStats other);
+
+  [[nodiscard]] int64_t count() const { return std::ssize(durations) + static_cast<int64_t>(many.count()); }
+  [[nodiscard]] Percentiles percentiles() const;
 
   // What all ranks together get done in a second.
   [[nodiscard]] double per_second(double amount) const;

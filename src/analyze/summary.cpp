@@ -17,21 +17,6 @@ constexpr size_t kNamesToExplain = 5;
 constexpr const char* kFoldedWarning =
     "there are too many distinct scopes to list; the rest are summed as (other)";
 
-// What one rank, or any number of them, comes to.
-struct Totals {
-  Tree tree;
-  Values values;
-  StepStatsByName steps;
-  std::vector<OutOfMemory> out_of_memory;
-
-  void merge(Totals other) {
-    tree.merge(other.tree);
-    values.merge(other.values);
-    for (auto& [name, stats] : other.steps) steps[name].merge(std::move(stats));
-    std::ranges::move(other.out_of_memory, std::back_inserter(out_of_memory));
-  }
-};
-
 // A search for the largest batch fails many times on purpose.
 std::vector<OutOfMemory> last_failures(const RankView& view, std::vector<size_t> parts) {
   constexpr size_t kMost = 8;
@@ -52,46 +37,23 @@ std::vector<OutOfMemory> last_failures(const RankView& view, std::vector<size_t>
   return failures;
 }
 
-Totals total_rank(const read::Rank& rank, const read::Selection& selection, bool tree_only) {
-  const RankView view(rank, selection,
-                      tree_only ? RankView::Pages::release : RankView::Pages::keep);
-  std::vector<Totals> by_worker(read::worker_count());
-  std::vector<size_t> parts_with_failures;
-  std::mutex mutex;
-  read::parallel_for(view.parts().size() + 1, [&](size_t task, size_t worker) {
-    Totals& totals = by_worker[worker];
-    if (task == 0) {
-      add_steps(totals.tree, view);
-      if (!tree_only) totals.steps = step_stats(view);
-      return;
-    }
-    view.with_part(task - 1, [&](RankView::OpenPart& part) {
-      add_scopes(totals.tree, view, part);
-      if (tree_only) return;
-      totals.values.add(view, part, selection.picks_steps());
-      if (std::ranges::count(part.chunk.strings, read::kOutOfMemory) > 0) {
-        const std::scoped_lock lock(mutex);
-        parts_with_failures.push_back(task - 1);
-      }
-    });
-  });
-  Totals totals;
-  totals.out_of_memory = last_failures(view, std::move(parts_with_failures));
-  for (Totals& part : by_worker) totals.merge(std::move(part));
-  share_steps(totals.tree);
-  return totals;
+// Threads take a slice of a rank's chunks at a time. The number depends on the data alone.
+size_t count_slices(const RankView& view) {
+  constexpr size_t kSliceBytes = 512 << 10;
+  constexpr size_t kMostSlices = 32;
+  size_t bytes = 0;
+  for (const auto& [process, chunk] : view.parts()) {
+    bytes += view.processes()[process]->capture.chunks()[chunk].payload.size();
+  }
+  return std::min(bytes / kSliceBytes + 1, kMostSlices);
 }
 
 Totals total_run(const read::Run& run, const read::Selection& selection, bool tree_only) {
   const std::vector<read::Rank> ranks = run.ranks(selection);
-  Totals totals;
-  std::mutex mutex;
-  read::parallel_for(ranks.size(), [&](size_t index, size_t /*worker*/) {
-    Totals rank = total_rank(ranks[index], selection, tree_only);
-    const std::scoped_lock lock(mutex);
-    totals.merge(std::move(rank));
+  const auto pages = tree_only ? RankView::Pages::release : RankView::Pages::keep;
+  return read::parallel_reduce<Totals>(ranks.size(), [&](size_t index) {
+    return total_rank(RankView(ranks[index], selection, pages), selection, tree_only);
   });
-  return totals;
 }
 
 using MeanSelfTimes = std::map<std::string_view, int64_t>;
@@ -132,8 +94,47 @@ void find_cause(SlowStep& step, const read::Run& run, std::string_view name,
 
 }  // namespace
 
+void Totals::merge(Totals other) {
+  tree.merge(other.tree);
+  values.merge(std::move(other.values));
+  for (auto& [name, stats] : other.steps) steps[name].merge(std::move(stats));
+  std::ranges::move(other.out_of_memory, std::back_inserter(out_of_memory));
+}
+
+Totals total_rank(const RankView& view, const read::Selection& selection, bool tree_only) {
+  const size_t slices = count_slices(view);
+  std::vector<size_t> parts_with_failures;
+  std::mutex mutex;
+  auto all = read::parallel_reduce<Totals>(slices, [&](size_t slice) {
+    Totals totals;
+    if (slice == 0) {
+      add_steps(totals.tree, view);
+      if (!tree_only) totals.steps = step_stats(view);
+    }
+    const size_t parts = view.parts().size();
+    for (size_t index = parts * slice / slices; index < parts * (slice + 1) / slices; ++index) {
+      view.with_part(index, [&](RankView::OpenPart& part) {
+        add_scopes(totals.tree, view, part);
+        if (tree_only) return;
+        totals.values.add(view, part, selection.picks_steps());
+        if (std::ranges::count(part.chunk.strings, read::kOutOfMemory) > 0) {
+          const std::scoped_lock lock(mutex);
+          parts_with_failures.push_back(index);
+        }
+      });
+    }
+    return totals;
+  });
+  all.out_of_memory = last_failures(view, std::move(parts_with_failures));
+  share_steps(all.tree);
+  return all;
+}
+
 Summary summarize(const read::Run& run, const read::Selection& selection) {
-  Totals totals = total_run(run, selection, false);
+  return summarize_totals(run, selection, total_run(run, selection, false));
+}
+
+Summary summarize_totals(const read::Run& run, const read::Selection& selection, Totals totals) {
   Summary summary{.tree = totals.tree.rows(!selection.picks_steps()),
                   .values = std::move(totals.values),
                   .out_of_memory = std::move(totals.out_of_memory),
@@ -146,8 +147,7 @@ Summary summarize(const read::Run& run, const read::Selection& selection) {
   const size_t explained = std::min(summary.steps.size(), kNamesToExplain);
   read::parallel_for(explained + 1, [&](size_t task, size_t /*worker*/) {
     if (task == 0) {
-      for (auto& steps : summary.steps)
-        steps.percentiles = exact_percentiles(steps.stats.durations);
+      for (auto& steps : summary.steps) steps.percentiles = steps.stats.percentiles();
       return;
     }
     Summary::Steps& steps = summary.steps[task - 1];

@@ -14,6 +14,19 @@ struct OutOfMemory {
   std::string args;  // a JSON object
 };
 
+// What one rank, or any number of them, comes to.
+struct Totals {
+  Tree tree;
+  Values values;
+  StepStatsByName steps;
+  std::vector<OutOfMemory> out_of_memory;
+
+  void merge(Totals other);
+};
+
+Totals total_rank(const read::RankView& view, const read::Selection& selection,
+                  bool tree_only = false);
+
 // All that a report says. It refers to the run, which must outlive it.
 struct Summary {
   struct Steps {
@@ -30,6 +43,7 @@ struct Summary {
   std::vector<std::string> warnings;
 };
 
+Summary summarize_totals(const read::Run& run, const read::Selection& selection, Totals totals);
 Summary summarize(const read::Run& run, const read::Selection& selection);
 
 // Without the time and the memory that a whole summary takes.

@@ -110,6 +110,11 @@ class Tree {
   // Whether there were so many paths that some are summed as "(other)".
   [[nodiscard]] bool folded() const { return folded_; }
 
+  auto members() {
+    auto& [nodes, roots, texts, children, folded] = *this;
+    return std::tie(nodes, roots, texts, children, folded);
+  }
+
  private:
   using Children = std::vector<std::vector<uint32_t>>;
 

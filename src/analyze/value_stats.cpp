@@ -55,7 +55,8 @@ void Values::add_metric(const format::Series& series, const ValueStats& stats) {
   }
 }
 
-void Values::merge(const Values& other) {
+void Values::merge(Values other) {
+  counters.merge(other.counters);  // which leaves those of the processes that both have
   for (const auto& [series, stats] : other.metrics) add_metric(series, stats);
   for (const auto& [process, by_series] : other.counters) {
     for (const auto& [series, stats] : by_series) counters[process][series].merge(stats);

@@ -46,7 +46,7 @@ struct Values {
   bool left_some_out = false;  // there were too many names
 
   void add(const read::RankView& view, read::RankView::OpenPart& part, bool picks_steps);
-  void merge(const Values& other);
+  void merge(Values other);
 
  private:
   void add_metric(const format::Series& series, const ValueStats& stats);

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "diagnose/detectors.hpp"
-#include "read/parallel.hpp"
 
 namespace stepscope::diagnose {
 namespace {
@@ -58,10 +57,6 @@ void run_detectors(Ledger ledger) {
   find_device_wait(ledger);
 }
 
-void rank_findings(Findings& findings) {
-  std::ranges::stable_sort(findings, std::greater(), &Finding::cost);
-}
-
 }  // namespace
 
 void Diagnosis::merge(Diagnosis other) {
@@ -100,7 +95,11 @@ void Diagnosis::merge(Diagnosis other) {
 }
 
 Diagnosis diagnose(const read::RankView& view, const read::Selection& selection) {
-  RankFacts rank = gather(view);
+  RankFacts rank = gather(view, std::nullopt, false);
+  return diagnose(view, selection, rank);
+}
+
+Diagnosis diagnose(const read::RankView& view, const read::Selection& selection, RankFacts& rank) {
   Diagnosis diagnosis;
   if (const double time = time_of(rank);
       time > 0 && view.processes().front()->text("imported").empty()) {
@@ -128,23 +127,12 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection)
     finding.attempt = view.processes().front()->attempt;
     finding.rank = view.processes().front()->rank;
     finding.ranks = {finding.rank};
+    finding.host = view.processes().front()->text("host");
     finding.share =
         static_cast<double>(finding.cost) / std::max(run_ns + static_cast<double>(hang_ns), 1.0);
   }
-  rank_findings(diagnosis.findings);
+  std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::cost);
   return diagnosis;
-}
-
-Diagnosis diagnose(const read::Run& run, const read::Selection& selection) {
-  const std::vector<read::Rank> ranks = run.ranks(selection);
-  std::vector<Diagnosis> by_rank(ranks.size());
-  read::parallel_for(ranks.size(), [&](size_t index, size_t /*worker*/) {
-    by_rank[index] = diagnose(read::RankView(ranks[index], selection), selection);
-  });
-  Diagnosis all;
-  for (Diagnosis& rank : by_rank) all.merge(std::move(rank));
-  rank_findings(all.findings);
-  return all;
 }
 
 }  // namespace stepscope::diagnose

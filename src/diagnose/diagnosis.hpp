@@ -19,6 +19,7 @@ struct Diagnosis {
 };
 
 Diagnosis diagnose(const read::RankView& view, const read::Selection& selection);
-Diagnosis diagnose(const read::Run& run, const read::Selection& selection);
+// It takes the time that it explains out of `rank`.
+Diagnosis diagnose(const read::RankView& view, const read::Selection& selection, RankFacts& rank);
 
 }  // namespace stepscope::diagnose

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <algorithm>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,13 +27,28 @@ struct Finding {
   int64_t attempt = 0;
   int64_t rank = 0;
   std::vector<int64_t> ranks;  // all that have it; `rank` is the one that it cost the most
+  std::string host;            // of `rank`
   std::string scope;
   std::string where;
   bool explained = true;
+  bool may_be_waiting = false;  // for another rank
   std::string summary;
   std::string advice;
   std::vector<std::pair<std::string, Fact>> evidence;
   std::vector<ThreadStack> stacks;
+
+  [[nodiscard]] bool lists(std::string_view name, int64_t step) const {
+    return name == step_name &&
+           std::ranges::any_of(steps, [&](const format::Range& range) { return range.contains(step); });
+  }
+
+  // The evidence under `key`, if it is text.
+  [[nodiscard]] std::string_view text(std::string_view key) const {
+    for (const auto& [name, fact] : evidence) {
+      if (name == key && std::holds_alternative<std::string>(fact)) return std::get<std::string>(fact);
+    }
+    return {};
+  }
 };
 
 using Findings = std::vector<Finding>;

@@ -116,7 +116,7 @@ void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
 
 }  // namespace
 
-RankFacts gather(const RankView& view, std::optional<std::string_view> only_name) {
+RankFacts gather(const RankView& view, std::optional<std::string_view> only_name, bool among_ranks) {
   RankFacts rank;
   Rows rows(view, only_name, rank.loops);
   for (const read::Process* process : view.processes()) rank.processes[process];
@@ -134,7 +134,7 @@ RankFacts gather(const RankView& view, std::optional<std::string_view> only_name
     for (const format::Stack& stack : facts.stacks) {
       if (stack.kind == format::StackKind::loop) facts.loop_places.push_back(&stack);
     }
-    add_scopes(view, index, rows, facts);
+    add_scopes(view, index, rows, facts, among_ranks);
   }
   for (Loop& loop : rank.loops) {
     for (const size_t column : {Loop::kUntracked, Loop::kGap}) {

@@ -74,7 +74,7 @@ void Ledger::read_windows() {
   for (const Point& point : facts.counter("reference_work_ns")) {
     references.push_back(static_cast<float>(point.value));
   }
-  const double least = quantile(references, 0.05);
+  const double least = least_reference = quantile(references, 0.05);
   if (least <= 0) return;
   core_speed.assign(loop.size(), static_cast<float>(median(references) / least));
   for_each_window("reference_work_ns", [&](int64_t from, int64_t until, double time) {
@@ -123,6 +123,11 @@ Finding& Ledger::report(std::string_view kind, const Claim& claim, std::optional
                                                     .steps = ranges_of(loop, claim.rows),
                                                     .cost = std::llround(claim.cost())});
   if (column && loop.columns[*column].is_scope()) finding.scope = loop.columns[*column].path;
+  if (column && (kind == "stall" || kind == "slowdown")) {
+    const bool scoped = std::ranges::count(loop.columns, Role::collective, &Column::role) > 0;
+    finding.may_be_waiting = loop.columns[*column].role == Role::collective || has_device() ||
+                             (!scoped && loop.columns[*column].is_backward());
+  }
   finding.evidence = {{"step_count", std::ssize(claim.rows)},
                       {"typical_step_ns", int64_t{std::llround(typical)}}};
   if (const auto every = period(claim)) finding.evidence.emplace_back("period_steps", *every);

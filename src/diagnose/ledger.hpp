@@ -42,6 +42,7 @@ class Ledger {
   // For each step, from the counters' windows; empty without them.
   Times blocked;     // neither running nor waiting for a core
   Times core_speed;  // the time of the reference work, as a multiple of its least
+  double least_reference = 0;
 
   void measure_columns();
   [[nodiscard]] bool matters(double cost) const { return cost >= kLeastShare * run_ns; }

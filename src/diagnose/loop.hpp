@@ -30,6 +30,7 @@ struct Column {
   float longest = 0;
 
   [[nodiscard]] bool is_scope() const { return role != Role::untracked && role != Role::gap; }
+  [[nodiscard]] bool is_backward() const { return role == Role::scope && path.ends_with("backward"); }
   [[nodiscard]] bool is_pause() const { return role >= Role::gc && role <= Role::checkpoint; }
 };
 
@@ -61,6 +62,11 @@ struct Loop {
   Times device_idle;   // with nothing queued, between the scopes that are timed on it
   Times host_blocked;  // from such a scope's end until the device had run dry
   Times host_paced;    // in scopes that the device finished as soon as the host had
+
+  // Only among ranks, and only until rows are taken out. The ends are the last in each step, or 0.
+  std::vector<int64_t> collective_ends;
+  std::vector<int64_t> backward_ends;
+  Times collectives_on_device;  // beyond their time on the host
 
   [[nodiscard]] size_t size() const { return steps.size(); }
   [[nodiscard]] Times totals() const;  // without idle time
@@ -116,6 +122,7 @@ struct RankFacts {
 };
 
 // Of the names with the most time, or of the one that is given.
-RankFacts gather(const read::RankView& view, std::optional<std::string_view> only_name = {});
+RankFacts gather(const read::RankView& view, std::optional<std::string_view> only_name = {},
+                 bool among_ranks = true);
 
 }  // namespace stepscope::diagnose

@@ -45,6 +45,7 @@ class Rows {
 Role role_of(std::string_view category);
 
 // Moves one process's scopes out of the untracked time, and places its stacks.
-void add_scopes(const read::RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts);
+void add_scopes(const read::RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts,
+                bool among_ranks);
 
 }  // namespace stepscope::diagnose

@@ -39,10 +39,11 @@ class Sweep {
     Loop* loop = nullptr;  // in which `column` is
     size_t column = Loop::kUntracked;
     float* cells = nullptr;
+    bool meets = false;  // ranks may meet at its end
   };
 
-  Sweep(const RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts)
-      : rows_(rows), facts_(facts) {
+  Sweep(const RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts, bool among_ranks)
+      : rows_(rows), facts_(facts), among_ranks_(among_ranks) {
     for (const format::Stack& stack : facts.stacks) {
       if (stack.kind == format::StackKind::sample || stack.kind == format::StackKind::call) {
         stacks_[stack.track].push_back(&stack);
@@ -76,12 +77,14 @@ class Sweep {
 
   [[gnu::always_inline]] void enter(std::span<Frame> stack) {
     stack.back().loop = nullptr;
+    stack.back().meets = false;
     if (track_ != nullptr) count(stack.first(stack.size() - 1), stack.back().start);
   }
 
   [[gnu::always_inline]] void leave(std::span<Frame> stack, int64_t time, format::Exit exit) {
     ++facts_.scopes;
     if (track_ != nullptr) count(stack, time);
+    if (stack.back().meets) note_meeting(stack.back(), time);
     if (track_ == nullptr || exit != format::Exit::closed || part_->has_measures() ||
         time - stack.back().start > kLong) [[unlikely]] {
       leave_slowly(stack, time, exit);
@@ -95,6 +98,7 @@ class Sweep {
     uint32_t site = 0;
     uint32_t column = 0;
     float* cells = nullptr;
+    bool meets = false;
   };
 
   // The time up to `time` was spent inside `stack`.
@@ -204,11 +208,14 @@ class Sweep {
     if (known.loop != loop || known.parent != parent || known.site != frame.site) [[unlikely]] {
       const size_t column = rows_.column(*loop, parent, site_of(frame));
       known = {loop, parent, frame.site, static_cast<uint32_t>(column),
-               loop->columns[column].ns.data()};
+               loop->columns[column].ns.data(),
+               among_ranks_ && column != parent &&
+                   (loop->columns[column].role == Role::collective || loop->columns[column].is_backward())};
     }
     frame.loop = loop;
     frame.column = known.column;
     frame.cells = known.cells;
+    frame.meets = known.meets;
     return frame.column != Loop::kUntracked;
   }
 
@@ -229,6 +236,21 @@ class Sweep {
         column = stack.back().column;
       }
       if (cell.loop != nullptr) cell.loop->samples.push_back({stacks.front(), cell.row, column});
+    }
+  }
+
+  [[gnu::noinline]] void note_meeting(const Frame& frame, int64_t time) {
+    const auto [loop, row] = track_->now.cell;
+    if (loop != frame.loop) return;
+    const bool is_collective = loop->columns[frame.column].role == Role::collective;
+    std::vector<int64_t>& ends = is_collective ? loop->collective_ends : loop->backward_ends;
+    ends.resize(loop->size());
+    ends[row] = time;
+    if (!is_collective || !part_->has_measures()) return;
+    if (const auto measured = part_->measured(frame.id); measured && measured->device) {
+      loop->collectives_on_device.resize(loop->size());
+      loop->collectives_on_device[row] +=
+          static_cast<float>(std::max<int64_t>(measured->device->duration - (time - frame.start), 0));
     }
   }
 
@@ -291,6 +313,7 @@ class Sweep {
 
   Rows& rows_;
   ProcessFacts& facts_;
+  bool among_ranks_;
   std::map<uint64_t, std::vector<const format::Stack*>> stacks_;
   std::unordered_map<uint64_t, Track> tracks_;
   RankView::OpenPart* part_ = nullptr;
@@ -301,8 +324,8 @@ class Sweep {
 
 }  // namespace
 
-void add_scopes(const RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts) {
-  Sweep sweep(view, process, rows, facts);
+void add_scopes(const RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts, bool among_ranks) {
+  Sweep sweep(view, process, rows, facts, among_ranks);
   for (size_t part = 0; part < view.parts().size(); ++part) {
     if (view.parts()[part].process != process) continue;
     view.with_part(part, [&](RankView::OpenPart& open) { sweep.read(open); });

@@ -40,6 +40,12 @@ WarmUp measure(const Loop& loop, size_t& length) {
 
 }  // namespace
 
+size_t warm_up_length(const Loop& loop) {
+  size_t length = 0;
+  if (loop.size() > 1) measure(loop, length);
+  return length;
+}
+
 std::optional<WarmUp> set_apart(Loop& loop, bool from_start, const read::Step* other) {
   std::optional<WarmUp> warm_up;
   size_t length = 0;

@@ -11,6 +11,8 @@ struct WarmUp {
   int64_t compile_ns = 0;
 };
 
+size_t warm_up_length(const Loop& loop);
+
 // Takes out of `loop` the steps that say nothing of the rest: its warm-up, those that an operator
 // window slowed, and `other`. With `from_start` false, its first steps are not the program's first.
 std::optional<WarmUp> set_apart(Loop& loop, bool from_start, const read::Step* other = nullptr);

@@ -157,14 +157,11 @@ struct Others {
 };
 
 void add_findings(const Diagnosis& diagnosis, Why& why) {
-  const format::Range step{why.step, why.step};
   for (const Finding& finding : diagnosis.findings) {
-    const bool lists_it = std::ranges::any_of(
-        finding.steps, [&](const format::Range& range) { return range.overlaps(step); });
-    if (lists_it && finding.step_name == why.step_name) why.findings.push_back(finding);
+    if (finding.lists(why.step_name, why.step)) why.findings.push_back(finding);
   }
   for (const WarmUp& warm_up : diagnosis.warm_ups) {
-    if (warm_up.step_name == why.step_name && warm_up.steps.overlaps(step)) why.warm_up = true;
+    if (warm_up.step_name == why.step_name && warm_up.steps.contains(why.step)) why.warm_up = true;
   }
 }
 

@@ -2,7 +2,7 @@
 
 namespace stepscope::format {
 
-Chunk::Chunk(std::string_view payload) {
+Chunk::Chunk(std::string_view payload, int64_t clock_ahead) {
   for (ByteReader in(payload); in.remaining() > 0;) {
     const uint64_t type = in.uint();
     const std::string_view record = in.bytes();
@@ -10,9 +10,9 @@ Chunk::Chunk(std::string_view payload) {
   }
 
   ByteReader head(body(RecordType::status));
-  base = checked_time(head.sint());
+  base = checked_time(wrapping_sub(head.sint(), clock_ahead));
   status.now = read_time(head);
-  status.wall = wrapping_add(status.now, head.sint());
+  status.wall = wrapping_add(wrapping_add(status.now, clock_ahead), head.sint());
   status.monotonic = head.sint();
   status.dropped = head.uint();
   status.shortened = head.uint();

@@ -12,7 +12,8 @@ namespace stepscope::format {
 // ones on request. Every method throws FormatError on bytes that break the format.
 class Chunk {
  public:
-  explicit Chunk(std::string_view payload);
+  // Its times come out earlier by `clock_ahead`, all but the status's wall time.
+  explicit Chunk(std::string_view payload, int64_t clock_ahead = 0);
 
   int64_t base = 0;
   Status status;

@@ -99,6 +99,23 @@ std::vector<size_t> Capture::chunks_with_measures(format::Range times) const {
   return found;
 }
 
+void Capture::correct_clock(int64_t ahead) {
+  clock_ahead_ = ahead;
+  for (ChunkRef& chunk : chunks_) {
+    format::Range& times = chunk.header.times;
+    if (times.empty()) continue;
+    times = {format::wrapping_sub(times.low, ahead), format::wrapping_sub(times.high, ahead)};
+  }
+  if (scopes_lost_until_) scopes_lost_until_ = format::wrapping_sub(*scopes_lost_until_, ahead);
+  measure_blocks_.clear();
+  index_measures();
+}
+
+void Capture::release_pages() const {
+  if (bytes_) bytes_->release_pages();
+  for (const CaptureBytes& segment : segments_) segment.release_pages();
+}
+
 void Capture::load() {
   try {
     bytes_.emplace(path_);

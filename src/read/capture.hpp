@@ -44,7 +44,7 @@ class Capture {
   bool with_chunk(size_t index, Use use) const {
     try {
       check(index);
-      use(format::Chunk(chunks_[index].payload));
+      use(format::Chunk(chunks_[index].payload, clock_ahead_));
       return true;
     } catch (const format::FormatError& error) {
       note_damage(index, error.what());
@@ -56,6 +56,12 @@ class Capture {
     if (bytes_) bytes_->release_pages(chunks_[index].payload);
     for (const CaptureBytes& segment : segments_) segment.release_pages(chunks_[index].payload);
   }
+
+  void release_pages() const;
+
+  // From now on, its times come out earlier by this much.
+  void correct_clock(int64_t ahead);
+  [[nodiscard]] int64_t clock_ahead() const { return clock_ahead_; }
 
   // What had to be skipped so far; more may turn up as chunks are read.
   [[nodiscard]] std::vector<std::string> warnings() const;
@@ -87,6 +93,7 @@ class Capture {
   format::Properties properties_;
   std::optional<bool> alive_;
   bool has_tail_ = false;
+  int64_t clock_ahead_ = 0;
 
   mutable std::vector<std::atomic<bool>> checked_;
   mutable std::mutex mutex_;

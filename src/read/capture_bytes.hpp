@@ -33,6 +33,7 @@ class CaptureBytes {
 
   // Lets go of the memory that holds these bytes, if they are in the file's mapping.
   void release_pages(std::string_view bytes) const;
+  void release_pages() const { release_pages(mapping_.view()); }
 
   std::optional<format::CaptureId> id;  // absent if the file header is damaged
   std::vector<ChunkRef> chunks;         // their payloads are not yet checked

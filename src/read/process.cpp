@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "format/edge_reader.hpp"
 #include "os/descriptor.hpp"
@@ -29,7 +30,10 @@ struct OpenScopeFinder {
   void leave(std::span<Frame> stack, int64_t /*time*/, format::Exit exit) {
     std::vector<std::string>& scopes = activities[track].scopes;
     if (exit != format::Exit::never_closed || !scopes.empty()) return;
-    for (const Frame& frame : stack) scopes.emplace_back(chunk.sites[frame.site].name);
+    for (const Frame& frame : stack) {
+      scopes.emplace_back(chunk.sites[frame.site].name);
+      if (chunk.sites[frame.site].cat == "collective") activities[track].in_collective = true;
+    }
   }
 };
 
@@ -167,5 +171,26 @@ std::string_view Process::text(std::string_view key) const {
 }
 
 std::optional<int64_t> Process::number(std::string_view key) const { return to_number(text(key)); }
+
+std::optional<int64_t> Process::time(std::string_view key) const {
+  const auto stored = number(key);
+  return stored ? std::optional(format::wrapping_sub(*stored, capture.clock_ahead())) : std::nullopt;
+}
+
+Activity Process::last_activity() const {
+  Activity last = ending.open.empty() ? Activity() : ending.open.front();
+  if (!last.step) last.step = ending.last_finished;
+  if (ending.state != State::exception || !last.scopes.empty()) return last;
+  for (const auto name : text("failed_in") | std::views::split('\n')) {
+    last.scopes.emplace_back(name.begin(), name.end());
+  }
+  return last;
+}
+
+void Process::correct_clock(int64_t ahead) {
+  capture.correct_clock(ahead);
+  start = format::wrapping_sub(start, ahead);
+  ending.last_seen = format::wrapping_sub(ending.last_seen, ahead);
+}
 
 }  // namespace stepscope::read

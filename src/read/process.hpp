@@ -22,6 +22,7 @@ struct Activity {
   std::string thread;
   std::optional<StepKey> step;
   std::vector<std::string> scopes;  // outermost first
+  bool in_collective = false;
 };
 
 struct Ending {
@@ -48,6 +49,15 @@ struct Process {
   // Empty or absent where the capture does not say.
   [[nodiscard]] std::string_view text(std::string_view key) const;
   [[nodiscard]] std::optional<int64_t> number(std::string_view key) const;
+
+  // A property that is a time, on the run's clock.
+  [[nodiscard]] std::optional<int64_t> time(std::string_view key) const;
+  [[nodiscard]] std::optional<int64_t> failed_at() const { return time("failed_ns"); }
+
+  // Where its loop was when it stopped, or when the exception that ended it was raised.
+  [[nodiscard]] Activity last_activity() const;
+
+  void correct_clock(int64_t ahead);
 
   Capture capture;
   int64_t rank = 0;

@@ -34,7 +34,7 @@ class RankView {
     template <class Visit>
     void for_each_value(Visit visit) const {
       const int64_t wrong_until =
-          process.number(format::kWrongGpuProperty).value_or(format::kLowest);
+          process.time(format::kWrongGpuProperty).value_or(format::kLowest);
       chunk.for_each_value([&](const format::Value& value) {
         if (value.time < wrong_until) [[unlikely]] {
           const format::Series& series = chunk.series[value.series];

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "journal/recovery.hpp"
+#include "read/clocks.hpp"
 #include "read/parallel.hpp"
 #include "read/text_stream.hpp"
 
@@ -86,9 +87,48 @@ Run::Run(const fs::path& path, std::string_view attempt) {
   });
   for (int64_t index = 0; const auto& process : processes_) process->index = index++;
   excuse_dismissed_workers(processes_);
-  std::ranges::move(attach_windows(processes_), std::back_inserter(unreadable_));
   attempts_ = group_into_attempts(processes_);
+  align_each_attempt();
+  std::ranges::move(attach_windows(processes_), std::back_inserter(unreadable_));
   choose(attempt);
+}
+
+Run::Share Run::share_of(const Process& process) {
+  return {fs::absolute(process.capture.path()), process.attempt, process.index,
+          process.capture.clock_ahead(), process.ending.state};
+}
+
+Run::Run(std::span<const Share> shares) {
+  for (const Share& share : shares) {
+    try {
+      processes_.push_back(load_process(share.path));
+    } catch (const ReadError& error) {
+      throw ReadError("cannot read " + share.path.string() + ": " + error.what());
+    }
+    Process& process = *processes_.back();
+    process.attempt = share.attempt;
+    process.index = share.index;
+    process.ending.state = share.state;
+    process.correct_clock(share.clock_ahead);
+    chosen_.push_back(&process);
+  }
+  std::ranges::sort(processes_, {}, [](const auto& process) { return process->index; });
+  attach_windows(processes_);
+}
+
+void Run::align_each_attempt() {
+  for (Attempt& attempt : attempts_) {
+    std::vector<Process*> processes;
+    for (const Process* process : attempt.processes) {
+      processes.push_back(processes_[static_cast<size_t>(process->index)].get());
+    }
+    align_clocks(processes);
+    attempt.start = std::ranges::min(processes, {}, &Process::start)->start;
+    attempt.last_seen = attempt.start;
+    for (const Process* process : processes) {
+      attempt.last_seen = std::max(attempt.last_seen, process->ending.last_seen);
+    }
+  }
 }
 
 void Run::load_directory(const fs::path& directory) {
@@ -102,6 +142,7 @@ void Run::load_directory(const fs::path& directory) {
     parallel_for(paths.size(), [&](size_t index, size_t /*worker*/) {
       try {
         auto process = load_process(paths[index]);
+        if (paths.size() > 1) process->capture.release_pages();
         const std::scoped_lock lock(mutex);
         processes_.push_back(std::move(process));
         loaded.insert(paths[index]);

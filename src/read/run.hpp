@@ -15,6 +15,18 @@ class Run {
  public:
   // `attempt` is a number, an id, "all", or empty for the latest. Throws ReadError.
   Run(const std::filesystem::path& path, std::string_view attempt);
+
+  // What another machine needs to read one of the processes as this run does.
+  struct Share {
+    std::filesystem::path path;
+    int64_t attempt;
+    int64_t index;
+    int64_t clock_ahead;
+    State state;
+  };
+  static Share share_of(const Process& process);
+  explicit Run(std::span<const Share> shares);
+
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
@@ -28,6 +40,7 @@ class Run {
 
  private:
   void load_directory(const std::filesystem::path& directory);
+  void align_each_attempt();
   void choose(std::string_view attempt);
 
   std::vector<std::unique_ptr<Process>> processes_;

@@ -17,7 +17,7 @@ class Diagnose : public RunTest {
  protected:
   Lines found_in(const std::string& capture) {
     save(capture);
-    diagnosis = diagnose::diagnose(open(), {});
+    diagnosis = diagnose_run();
     return kinds_and_steps(diagnosis.findings);
   }
   Lines found(const std::function<void(Turn&)>& change, format::Properties properties = {}) {

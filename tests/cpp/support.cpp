@@ -8,6 +8,8 @@
 #include <numeric>
 #include <sstream>
 
+#include "report/digest.hpp"
+
 namespace stepscope::test {
 namespace {
 
@@ -88,6 +90,12 @@ void RunTest::SetUp() {
 void RunTest::TearDown() {
   stepscope_stop();
   fs::remove_all(root);
+}
+
+diagnose::Diagnosis RunTest::diagnose_run() const {
+  const read::Run run = open();
+  const auto parts = report::Parts::findings;
+  return report::conclude(run, {}, report::digest_run(run, {}, parts), parts).diagnosis;
 }
 
 void RunTest::save(std::string_view capture, const std::string& name) const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "diagnose/diagnosis.hpp"
 #include "format/chunk_builder.hpp"
 #include "read/tables.hpp"
 
@@ -36,6 +37,8 @@ class RunTest : public testing::Test {
   [[nodiscard]] read::Table metrics() const { return read::metrics_table(open(), {}); }
   [[nodiscard]] read::Table events() const { return read::events_table(open(), {}); }
   [[nodiscard]] size_t dropped() const { return open().processes().front()->dropped; }
+
+  [[nodiscard]] diagnose::Diagnosis diagnose_run() const;
 
   void save(std::string_view capture, const std::string& name = "a") const;
 

@@ -12,6 +12,7 @@ struct LoopHelpers {
   PyObject* watch_parameters = nullptr;
   PyObject* check_parameters = nullptr;
   PyObject* note_loader = nullptr;
+  PyObject* watch_gradients = nullptr;
 };
 extern LoopHelpers loop_helpers;
 

@@ -7,6 +7,7 @@
 
 #include "python/auto/phases.hpp"
 #include "python/auto/stacks.hpp"
+#include "python/record/scopes.hpp"
 #include "python/record/values.hpp"
 
 namespace stepscope::python {
@@ -38,6 +39,7 @@ PyObject* inside(PyObject* scope, int& depth, Run run, Ended ended) {
   ++depth;
   PyObject* result = run();
   --depth;
+  if (result == nullptr) note_failure_in(scope);
   HeldError error;
   error.take();
   exit_own_scope(scope, result == nullptr);
@@ -208,11 +210,19 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
       (!accumulates || record_loss(call.arg(0))) && loop.wants_parameters()) {
     Py_XDECREF(PyObject_CallOneArg(loop_helpers.watch_parameters, call.arg(0)));
   }
-  const auto run = [&] {
+  const auto run = [&]() -> PyObject* {
+    const Owned after(accumulates ? PyObject_CallOneArg(loop_helpers.watch_gradients, call.arg(0))
+                                  : Py_NewRef(Py_None));
+    if (!after) return nullptr;
     ++backward_passes;
-    PyObject* result = call();
+    Owned result(call());
     --backward_passes;
-    return result;
+    if (after.get() == Py_None) return result.release();
+    HeldError error;
+    error.take();
+    Py_XDECREF(PyObject_CallNoArgs(after.get()));
+    error.take();
+    return error.give_back() ? result.release() : nullptr;
   };
   return inside(scope_of(Phase::backward), loop.opaque, run, [&](bool fine) {
     if (fine) loop.tell([](StepRule& rule) { rule.backward_ended(); });

@@ -40,6 +40,10 @@ nb::list list_of(Range&& range, Describe describe) {
   return list;
 }
 
+inline nb::list describe_range(const format::Range& range) {
+  return list_of(std::array{range.low, range.high}, std::identity());
+}
+
 template <class Compute>
 auto unlocked(Compute compute) {
   const nb::gil_scoped_release release;

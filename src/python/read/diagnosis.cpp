@@ -1,7 +1,7 @@
 // Findings and `why` as dicts.
 #include <cmath>
 
-#include "diagnose/why.hpp"
+#include "report/digest.hpp"
 #include "python/read/convert.hpp"
 #include "read/table.hpp"
 
@@ -12,10 +12,6 @@ using namespace diagnose;
 
 std::optional<std::string> unless_empty(const std::string& text) {
   return read::only_if(!text.empty(), text);
-}
-
-nb::list describe_range(const format::Range& range) {
-  return list_of(std::array{range.low, range.high}, std::identity());
 }
 
 nb::dict describe_stack(const ThreadStack& stack) {
@@ -35,28 +31,14 @@ nb::dict describe_finding(const Finding& finding) {
                     {"attempt", finding.attempt},
                     {"rank", finding.rank},
                     {"ranks", list_of(finding.ranks, std::identity())},
-                    {"scope", unless_empty(finding.scope)},
+                    {"host", unless_empty(finding.host)},
+{"scope", unless_empty(finding.scope)},
                     {"where", unless_empty(finding.where)},
                     {"explained", finding.explained},
                     {"summary", finding.summary},
                     {"advice", finding.advice},
                     {"evidence", evidence},
                     {"stacks", list_of(finding.stacks, describe_stack)}});
-}
-
-nb::dict describe_diagnosis(const Diagnosis& diagnosis) {
-  const auto describe_warm_up = [](const WarmUp& warm_up) {
-    return make_dict({{"step_name", warm_up.step_name},
-                      {"steps", describe_range(warm_up.steps)},
-                      {"extra_ns", warm_up.extra_ns},
-                      {"compile_ns", warm_up.compile_ns}});
-  };
-  const nb::dict overhead =
-      make_dict({{"estimate_ns", diagnosis.own_cost_ns}, {"share", diagnosis.own_share}});
-  return make_dict({{"findings", list_of(diagnosis.findings, describe_finding)},
-                    {"diagnosed_steps", diagnosis.steps},
-                    {"warm_up", list_of(diagnosis.warm_ups, describe_warm_up)},
-                    {"overhead", diagnosis.own_cost_ns > 0 ? nb::object(overhead) : nb::none()}});
 }
 
 nb::dict describe_why(const Why& why) {
@@ -102,13 +84,24 @@ nb::dict describe_why(const Why& why) {
 
 }  // namespace
 
-void add_diagnosis(nb::module_ module) {
-  module.def("diagnose", [](const read::Run& run, const read::Selection& selection) {
-    return describe_diagnosis(unlocked([&] { return diagnose::diagnose(run, selection); }));
-  });
+nb::dict describe_diagnosis(const Diagnosis& diagnosis) {
+  const auto describe_warm_up = [](const WarmUp& warm_up) {
+    return make_dict({{"step_name", warm_up.step_name},
+                      {"steps", describe_range(warm_up.steps)},
+                      {"extra_ns", warm_up.extra_ns},
+                      {"compile_ns", warm_up.compile_ns}});
+  };
+  const nb::dict overhead =
+      make_dict({{"estimate_ns", diagnosis.own_cost_ns}, {"share", diagnosis.own_share}});
+  return make_dict({{"findings", list_of(diagnosis.findings, describe_finding)},
+                    {"diagnosed_steps", diagnosis.steps},
+                    {"warm_up", list_of(diagnosis.warm_ups, describe_warm_up)},
+                    {"overhead", diagnosis.own_cost_ns > 0 ? nb::object(overhead) : nb::none()}});
+}
+
+void add_why(nb::module_ module) {
   module.def("why", [](const read::Run& run, const read::Selection& selection, int64_t number) {
-    return describe_why(
-        unlocked([&] { return explain_step(run, selection.ranks, selection.step_name, number); }));
+    return describe_why(unlocked([&] { return report::explain_step(run, selection, number); }));
   });
 }
 

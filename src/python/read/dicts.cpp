@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "python/read/convert.hpp"
+#include "ranks/restarts.hpp"
 #include "read/text.hpp"
 
 namespace stepscope::python {
@@ -92,6 +93,7 @@ nb::dict describe_process(const read::Process& process) {
        {"step_rule", process.text("step_on").empty() ? text("step_rule") : "function"},
        {"step_on", text("step_on")},
        {"clock", text("clock")},
+       {"clock_offset_ns", process.capture.clock_ahead()},
        {"async_device", text(format::kAsyncDeviceProperty)},
        {"devices", properties_under(process, "device.")},
        {"unavailable", properties_under(process, "unavailable.")},
@@ -105,9 +107,19 @@ nb::dict describe_process(const read::Process& process) {
        {"ending", describe_ending(process.ending, process.text("traceback"))}});
 }
 
+nb::dict describe_restart(const ranks::Restart& restart) {
+  return make_dict({{"attempt", restart.attempt},
+                    {"previous", restart.previous},
+                    {"downtime_ns", restart.downtime_ns},
+                    {"step_name", read::only_if(restart.last_step.has_value(), restart.step_name)},
+                    {"last_step", restart.last_step},
+                    {"first_step", restart.first_step},
+                    {"redone_steps", restart.redone_steps}});
+}
+
 nb::dict describe_steps(const analyze::Summary::Steps& steps, const analyze::Values& values) {
   const analyze::StepStats& stats = steps.stats;
-  const auto count = std::ssize(stats.durations);
+  const int64_t count = stats.count();
   auto own_work = values.work | std::views::filter([&](const auto& entry) {
                     return entry.first.first == steps.name;
                   });
@@ -266,8 +278,10 @@ nb::dict describe_run(const read::Run& run, const read::Selection& selection) {
                                    {"id", read::only_if(!attempt.id.empty(), attempt.id)},
                                    {"start_ns", attempt.start},
                                    {"last_seen_ns", attempt.last_seen},
-                                   {"processes", attempt.processes.size()}});
+                                   {"processes", attempt.processes.size()},
+                                   {"missing_ranks", list_of(ranks::missing_ranks(attempt), describe_range)}});
                             })},
+       {"restarts", list_of(ranks::find_restarts(run), describe_restart)},
        {"processes", list_of(selected, [](const read::Process* process) {
           return describe_process(*process);
         })}});

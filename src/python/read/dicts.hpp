@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include "analyze/summary.hpp"
+#include "diagnose/diagnosis.hpp"
 
 namespace stepscope::python {
 
@@ -12,8 +13,10 @@ nanobind::list to_list(const std::vector<std::string>& texts);
 
 nanobind::dict describe_run(const read::Run& run, const read::Selection& selection);
 nanobind::dict describe_summary(const analyze::Summary& summary);
+nanobind::dict describe_diagnosis(const diagnose::Diagnosis& diagnosis);
 
-void add_diagnosis(nanobind::module_ module);
+void add_report(nanobind::module_ module);
+void add_why(nanobind::module_ module);
 void add_comparison(nanobind::module_ module);
 void add_neuralqx(nanobind::module_ module);
 

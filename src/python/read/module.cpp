@@ -191,7 +191,8 @@ NB_MODULE(_read, module) {       // NOLINT: the macro's own code
       .def("tree", nb::overload_cast<const read::Run&, const read::Selection&>(analyze::tree_table),
            unlocked);
 
-  python::add_diagnosis(module);
+  python::add_report(module);
+  python::add_why(module);
   python::add_comparison(module);
   python::add_neuralqx(module.def_submodule("neuralqx"));
 }

@@ -5,6 +5,7 @@
 
 #include "python/record/context_manager.hpp"
 #include "python/record/devices.hpp"
+#include "python/record/failure.hpp"
 #include "python/record/holds.hpp"
 #include "python/record/measured.hpp"
 #include "python/record/site_cache.hpp"
@@ -224,7 +225,7 @@ std::array<PyMethodDef, 2> span_methods{{
      "end($self, /)\n--\n\nEnd the span, from any thread. A second call does nothing."},
 }};
 
-std::array<PyMethodDef, 4> functions{{
+std::array<PyMethodDef, 5> functions{{
     {"scope", as_method(make_scope), METH_FASTCALL | METH_KEYWORDS,
      "scope(name, cat='', *, args=None, flops=0, bytes=0, device=False, memory=False, sync=False)"
      "\n--\n\n"
@@ -233,6 +234,7 @@ std::array<PyMethodDef, 4> functions{{
      "begin(name, cat='', *, args=None, flops=0, bytes=0, device=False, memory=False, sync=False)"
      "\n--\n\n"
      "Begin a span, which may overlap others and end on any thread."},
+    {"failed_scopes", failed_scopes, METH_O, nullptr},
     {"copy_for_call", copy_for_call, METH_O, "copy_for_call(scope, /)\n--\n\n"},
 }};
 
@@ -272,10 +274,25 @@ PyObject* scope_exit(PyObject* self, bool failed) {
   Py_RETURN_NONE;
 }
 
+void note_failure_in(PyObject* scope) {
+  if (scope != nullptr && recording()) note_failed_scope(as_scope(scope).name);
+}
+
+namespace {
+
+PyObject* leave_block(PyObject* self, bool failed) {
+  if (failed) [[unlikely]] {
+    note_failure_in(self);
+  }
+  return scope_exit(self, failed);
+}
+
+}  // namespace
+
 void meet_scopes_again() { site_cache.unsettle(); }
 
 bool add_scopes(PyObject* module) {
-  scope_type = add_context_manager<scope_enter, scope_exit>(
+  scope_type = add_context_manager<scope_enter, leave_block>(
       module, "stepscope.Scope", sizeof(Scope), scope_dealloc,
       {{{"__reduce__", scope_reduce, METH_NOARGS, nullptr},
         {"sync", scope_sync, METH_VARARGS,

@@ -8,6 +8,9 @@ namespace stepscope::python {
 PyObject* scope_enter(PyObject* self, bool failed);
 PyObject* scope_exit(PyObject* self, bool failed);
 
+// Before a scope, which may be null, is ended by an exception.
+void note_failure_in(PyObject* scope);
+
 // Makes the next use of each name reach note_program_scope().
 void meet_scopes_again();
 

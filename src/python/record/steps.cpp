@@ -1,6 +1,8 @@
 // step(), mark_step(), set_step(), and what steps() calls.
 #include "python/record/steps.hpp"
 
+#include <bit>
+
 #include "os/process.hpp"
 #include "python/auto/auto.hpp"
 #include "python/record/context_manager.hpp"
@@ -23,6 +25,7 @@ struct Step {
 
 PyTypeObject* step_type = nullptr;
 PyObject* watcher = nullptr;
+uint32_t steps_begun = 0;
 
 Step& as_step(PyObject* self) { return *reinterpret_cast<Step*>(self); }
 
@@ -48,8 +51,18 @@ bool parse(const char* function, bool needs_number, PyObject* const* args, Py_ss
   return PyErr_Occurred() == nullptr;
 }
 
+// A framework may learn its rank only after the recording has begun.
+bool greet_again_if_due() {
+  constexpr uint32_t kLongestPause = 1 << 16;
+  if (!std::has_single_bit(++steps_begun) || helpers.greet_thread == nullptr) [[likely]] {
+    return true;
+  }
+  if (steps_begun == 2 * kLongestPause) steps_begun = kLongestPause;
+  return Owned(PyObject_CallNoArgs(helpers.greet_thread)) != nullptr;
+}
+
 bool prepare_to_step() {
-  if (!note_place()) return false;
+  if (!note_place() || !greet_again_if_due()) return false;
   lend_steps_to_new_tasks();
   return true;
 }
@@ -241,5 +254,7 @@ bool add_steps(PyObject* module) {
                                                          step_dealloc);
   return step_type != nullptr && PyModule_AddFunctions(module, functions.data()) == 0;
 }
+
+void count_steps_anew() { steps_begun = 0; }
 
 }  // namespace stepscope::python

@@ -11,4 +11,7 @@ namespace stepscope::python {
 std::optional<stepscope_token> begin_inferred_step(PyObject* name, int64_t number, int64_t time);
 void end_inferred_step(stepscope_token token, PyObject* name, bool withdrawn, int64_t time);
 
+// When a recording starts.
+void count_steps_anew();
+
 }  // namespace stepscope::python

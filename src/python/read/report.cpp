@@ -1,0 +1,127 @@
+// A whole report, made here or put together from blocks that other machines have digested.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include <cmath>
+
+#include "python/read/convert.hpp"
+#include "report/wire.hpp"
+
+namespace stepscope::python {
+namespace {
+
+using report::Parts;
+
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+nb::list describe_paces(const ranks::Paces& paces) {
+  nb::list all;
+  for (const auto& [key, pace] : paces) {
+    if (pace.ranks.size() < 2) continue;
+    std::map<int64_t, int64_t> times_last;
+    for (const ranks::Pace::Cell& cell : pace.cells) times_last[cell.last_rank] += cell.ranks > 1 ? 1 : 0;
+    const auto describe_rank = [&](const ranks::Pace::Rank& rank) {
+      return make_dict({{"rank", rank.rank},
+                        {"steps", rank.steps},
+                        {"own_ns", std::llround(rank.own)},
+                        {"wait_ns", std::llround(rank.wait)},
+                        {"times_last", times_last[rank.rank]}});
+    };
+    all.append(make_dict({{"attempt", key.first}, {"step_name", key.second}, {"ranks", list_of(pace.ranks, describe_rank)}}));
+  }
+  return all;
+}
+
+nb::dict describe_post_mortem(const ranks::PostMortem& found) {
+  const auto numbers = [](const std::vector<int64_t>& ranks) { return list_of(ranks, std::identity()); };
+  nb::object first = nb::none();
+  if (!found.first.empty()) {
+    const read::Process& process = *found.first.front();
+    const read::Activity last = process.last_activity();
+    first = make_dict({{"rank", process.rank},
+                       {"host", read::only_if(!process.text("host").empty(), process.text("host"))},
+                       {"pid", process.pid},
+                       {"how", found.how},
+                       {"certain", found.certain},
+                       {"step_name", last.step ? convert(last.step->name) : nb::none()},
+                       {"step", last.step ? convert(last.step->number) : nb::none()},
+                       {"open_scopes", to_list(last.scopes)}});
+  }
+  return make_dict({{"attempt", found.attempt},
+                    {"first", first},
+                    {"first_ranks", list_of(found.first, [](const read::Process* process) { return process->rank; })},
+                    {"waiting_ranks", numbers(found.waiting)},
+                    {"stopped_ranks", numbers(found.stopped)}});
+}
+
+nb::dict describe_report(const report::Report& report) {
+  nb::dict dict = describe_diagnosis(report.diagnosis);
+  dict["post_mortems"] = list_of(report.post_mortems, describe_post_mortem);
+  dict["pace"] = describe_paces(report.paces);
+  dict.update(describe_summary(report.summary));
+  return dict;
+}
+
+nb::list blocks(const read::Run& run, const read::Selection& selection) {
+  const std::vector<read::Rank> ranks = run.ranks(selection);
+  return list_of(report::blocks_of(ranks), [](std::span<const read::Rank> block) {
+    nb::list shares;
+    for (const read::Rank& rank : block) {
+      for (const read::Process* process : rank) {
+        const auto [path, attempt, index, clock_ahead, state] = read::Run::share_of(*process);
+        shares.append(nb::make_tuple(nb::bytes(path.c_str(), path.native().size()), attempt, index, clock_ahead, static_cast<int>(state)));
+      }
+    }
+    return shares;
+  });
+}
+
+std::unique_ptr<read::Run> open_block(const nb::list& block) {
+  std::vector<read::Run::Share> shares;
+  for (const nb::handle share : block) {
+    shares.push_back({view_of(nb::cast<nb::bytes>(share[0])), nb::cast<int64_t>(share[1]), nb::cast<int64_t>(share[2]),
+                      nb::cast<int64_t>(share[3]), static_cast<read::State>(nb::cast<uint8_t>(share[4]))});
+  }
+  return unlocked([&] { return std::make_unique<read::Run>(shares); });
+}
+
+nb::bytes digest(const read::Run& block, const read::Selection& selection, bool among_ranks) {
+  const std::string bytes = unlocked([&] {
+    report::Digest whole = report::digest_block(block.ranks(selection), selection, Parts::all, among_ranks);
+    return report::encode(whole);
+  });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+// `digests` gives those of the blocks, in order.
+nb::dict report_from(const read::Run& run, const read::Selection& selection, const nb::iterable& digests) {
+  report::Texts texts;
+  std::optional<report::Digest> all;
+  for (const nb::handle each : digests) {
+    report::Digest block = report::decode(view_of(nb::cast<nb::bytes>(each)), run, texts);
+    if (all) {
+      all->merge(std::move(block));
+    } else {
+      all = std::move(block);
+    }
+  }
+  return describe_report(unlocked([&] { return report::conclude(run, selection, std::move(all).value_or(report::Digest()), Parts::all); }));
+}
+
+template <Parts kParts>
+nb::dict report_here(const read::Run& run, const read::Selection& selection) {
+  return describe_report(unlocked([&] { return report::conclude(run, selection, report::digest_run(run, selection, kParts), kParts); }));
+}
+
+}  // namespace
+
+void add_report(nb::module_ module) {
+  module.def("report", report_here<Parts::all>)
+      .def("diagnose", report_here<Parts::findings>)
+      .def("blocks", blocks)
+      .def("open_block", open_block)
+      .def("digest", digest)
+      .def("report_from", report_from);
+}
+
+}  // namespace stepscope::python

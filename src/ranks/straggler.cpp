@@ -1,0 +1,243 @@
+// In a job that moves in step, the rank that holds the others up is the one that waits least.
+#include "ranks/straggler.hpp"
+
+#include <set>
+
+#include "diagnose/levels.hpp"
+#include "ranks/verdict.hpp"
+
+namespace stepscope::ranks {
+namespace {
+
+using diagnose::Finding;
+using diagnose::Findings;
+using diagnose::Times;
+using Pattern = Charge::Pattern;
+
+constexpr size_t kFewestRounds = 5;
+constexpr size_t kMostSuspects = 4;
+constexpr size_t kMostEpisodes = 4;
+constexpr double kLeastLead = 0.03;  // of a round
+constexpr double kLeastSpike = 0.08;
+constexpr double kLeastShare = 0.015;
+
+class Inquiry {
+ public:
+  Inquiry(std::map<int64_t, read::Rank> ranks, const read::Selection& selection, std::string step_name, const Pace& pace)
+      : ranks_(std::move(ranks)), selection_(selection), step_name_(std::move(step_name)), pace_(pace), total_(pace.total_ns()) {
+    Times lengths;
+    for (const Pace::Cell& cell : pace.cells) {
+      late_.push_back(static_cast<float>(cell.lateness()));
+      lengths.push_back(static_cast<float>((cell.own + cell.wait) / static_cast<double>(cell.ranks)));
+    }
+    typical_ = diagnose::median(lengths);
+    by_own_ = pace.ranks;
+    std::ranges::stable_sort(by_own_, {}, &Pace::Rank::own);
+  }
+
+  Findings find() {
+    const auto tally = tally_of(rows_later_than(kLeastLead * typical_));
+    for (const auto& [cost, rank] : std::span(tally).first(std::min(tally.size(), kMostSuspects))) {
+      // Of many slow ranks, each is last only now and then.
+      if (cost * static_cast<double>(alike(rank).size()) >= kLeastShare * total_) find_lasting(rank);
+    }
+    merge_turns();
+    find_scattered();
+    return std::move(found_);
+  }
+
+ private:
+  using Tally = std::vector<std::pair<double, int64_t>>;  // cost and rank, the dearest first
+
+  const Suspect& read(int64_t rank) {
+    return read_.try_emplace(rank, ranks_.at(rank), selection_, step_name_).first->second;
+  }
+
+  // A rank that works no more than most.
+  const Suspect& peer_of(int64_t rank) {
+    const size_t middle = (by_own_.size() - 1) / 2;
+    return read(by_own_[by_own_[middle].rank != rank ? middle : middle == 0 ? 1 : middle - 1].rank);
+  }
+
+  // The ranks that stand out from most about as far as this one, which comes first.
+  [[nodiscard]] std::vector<int64_t> alike(int64_t rank) const {
+    const double usual = by_own_[(by_own_.size() - 1) / 2].own;
+    const double above = std::ranges::find(by_own_, rank, &Pace::Rank::rank)->own - usual;
+    std::vector<int64_t> ranks{rank};
+    for (const Pace::Rank& other : by_own_) {
+      const double its = other.own - usual;
+      if (other.rank != rank && above > kLeastLead * typical_ && its > 0.6 * above) ranks.push_back(other.rank);
+    }
+    return ranks;
+  }
+
+  [[nodiscard]] std::vector<size_t> rows_later_than(double least) const {
+    std::vector<size_t> rows;
+    for (size_t row = 0; row < late_.size(); ++row) {
+      if (late_[row] > least) rows.push_back(row);
+    }
+    return rows;
+  }
+
+  [[nodiscard]] Tally tally_of(std::span<const size_t> rows) const {
+    std::map<int64_t, double> costs;
+    for (const size_t row : rows) costs[pace_.cells[row].last_rank] += late_[row];
+    Tally tally;
+    for (const auto& [rank, cost] : costs) tally.emplace_back(cost, rank);
+    std::ranges::stable_sort(tally, std::greater(), &Tally::value_type::first);
+    return tally;
+  }
+
+  [[nodiscard]] Charge new_charge(Pattern pattern, std::vector<int64_t> ranks) const {
+    return {.pattern = pattern, .ranks = std::move(ranks), .typical_ns = typical_, .total_ns = total_};
+  }
+
+  bool try_charge(const Charge& charge) {
+    if (charge.steps.empty() || charge.cost < kLeastShare * total_) return false;
+    auto finding = judge(charge, read(charge.ranks.front()), peer_of(charge.ranks.front()));
+    if (finding) found_.push_back(std::move(*finding));
+    return finding.has_value();
+  }
+
+  // The job loses what the last rank is late by. Where noise made this one early, that counts too.
+  bool charge_rows(Charge charge, std::span<const size_t> rows, const Times& leads) {
+    const std::set<int64_t> accused(charge.ranks.begin(), charge.ranks.end());
+    const Suspect& suspect = read(charge.ranks.front());
+    for (const size_t row : rows) {
+      const Pace::Cell& cell = pace_.cells[row];
+      if (suspect.round_of(cell.step) == nullptr) continue;
+      charge.steps.push_back(cell.step);
+      charge.own_cost += leads[row];
+      charge.cost += accused.contains(cell.last_rank) ? late_[row] : std::min(leads[row], 0.0F);
+    }
+    if (!try_charge(charge)) return false;
+    for (const size_t row : rows) {
+      if (accused.contains(pace_.cells[row].last_rank)) late_[row] = 0;
+    }
+    return true;
+  }
+
+  void find_lasting(int64_t rank) {
+    Times leads;
+    for (const Pace::Cell& cell : pace_.cells) {
+      const Round* round = read(rank).round_of(cell.step);
+      leads.push_back(round != nullptr ? static_cast<float>(cell.lead(round->own, round->wait)) : 0);
+    }
+    std::vector<size_t> rows;
+    if (is_always_late(leads)) {
+      for (size_t row = 0; row < leads.size(); ++row) rows.push_back(row);
+      if (charge_rows(new_charge(Pattern::steady, alike(rank)), rows, leads)) return;
+    }
+    // What it gains while another is late is no level to rise from.
+    Times rest = leads;
+    for (float& lead : rest) lead = std::max(lead, 0.0F);
+    for (size_t round = 0; round < kMostEpisodes; ++round) {
+      const auto level = diagnose::fit_level(rest);
+      if (!level || level->mean_rise() < kLeastLead * typical_ || level->rise < 3 * level->noise) return;
+      rows = level->claim().rows;
+      charge_rows(new_charge(Pattern::episode, alike(rank)), rows, leads);
+      for (const size_t row : rows) rest[row] = static_cast<float>(level->base);
+    }
+  }
+
+  // In each eighth of the run, but for one.
+  [[nodiscard]] bool is_always_late(std::span<const float> leads) const {
+    const size_t parts = std::clamp<size_t>(leads.size() / kFewestRounds, 1, 8);
+    const double usual = diagnose::median(leads);
+    size_t spared = 0;
+    for (size_t part = 0; part < parts; ++part) {
+      const size_t first = part * leads.size() / parts;
+      spared += diagnose::median(leads.subspan(first, (part + 1) * leads.size() / parts - first)) < usual / 4 ? 1 : 0;
+    }
+    const auto ahead = std::ranges::count_if(leads, [](float lead) { return lead > 0; });
+    return usual >= kLeastLead * typical_ && spared <= parts / 8 && ahead * 10 >= std::ssize(leads) * 6;
+  }
+
+  // Episodes of one cause become one finding, which rotates if they are of several ranks.
+  void merge_turns() {
+    for (size_t index = found_.size(); index-- > 0;) {
+      const Finding& later = found_[index];
+      const auto earlier = std::ranges::find_if(found_, [&](const Finding& finding) {
+        return finding.scope == later.scope && finding.text("cause") == later.text("cause") &&
+               finding.text("pattern") == "episode" && later.text("pattern") == "episode";
+      });
+      if (earlier == found_.end() || &*earlier == &later) continue;
+      join_episodes(*earlier, later);
+      found_.erase(found_.begin() + static_cast<ptrdiff_t>(index));
+    }
+  }
+
+  void find_scattered() {
+    diagnose::Claim claim;
+    for (const size_t row : rows_later_than(kLeastSpike * typical_)) claim.add(row, late_[row]);
+    claim = claim.without_small();
+    const Tally tally = tally_of(claim.rows);
+    if (tally.empty()) return;
+    const int64_t most = tally.front().second;
+    const bool fixed = tally.front().first >= (by_own_.size() > 2 ? 0.6 : 0.75) * claim.cost();
+    Charge charge = new_charge(fixed ? Pattern::spikes : Pattern::rotating, {most});
+    for (size_t index = 1; !fixed && index < tally.size(); ++index) charge.ranks.push_back(tally[index].second);
+    for (const size_t row : claim.rows) {
+      const Pace::Cell& cell = pace_.cells[row];
+      if (cell.last_rank != most && fixed) continue;
+      (cell.last_rank == most ? charge.steps : charge.others_steps).push_back(cell.step);
+      charge.own_cost += cell.last_rank == most ? late_[row] : 0;
+      charge.cost += late_[row];
+    }
+    try_charge(charge);
+  }
+
+  std::map<int64_t, read::Rank> ranks_;
+  const read::Selection& selection_;
+  std::string step_name_;
+  const Pace& pace_;
+  double total_;
+  double typical_ = 0;
+  Times late_;  // of each cell, until somebody is blamed for it
+  std::vector<Pace::Rank> by_own_;
+  std::map<int64_t, Suspect> read_;
+  Findings found_;
+};
+
+bool blames_the_same_time(const Finding& finding, const Finding& straggler) {
+  if (finding.attempt != straggler.attempt || finding.cost == 0 || finding.kind == "hang" ||
+      finding.kind == "straggler" || share_within(finding, straggler) < 0.5) {
+    return false;
+  }
+  const bool on_culprits = std::ranges::includes(straggler.ranks, finding.ranks);
+  if (finding.may_be_waiting && (!on_culprits || straggler.text("culprit") == "rotating")) return true;
+  const bool same_cause = finding.scope == straggler.scope || finding.kind == straggler.text("cause");
+  return std::ranges::binary_search(straggler.ranks, finding.rank) && same_cause &&
+         finding.cost <= straggler.cost + straggler.cost / 2;
+}
+
+}  // namespace
+
+void find_stragglers(const read::Run& run, const read::Selection& selection, const Paces& paces, Findings& findings) {
+  for (const auto& [key, pace] : paces) {
+    if (pace.ranks.size() < 2 || pace.cells.size() < kFewestRounds) continue;
+    std::map<int64_t, read::Rank> ranks;
+    for (read::Rank& rank : run.ranks(selection)) {
+      if (rank.front()->attempt == key.first) ranks[rank.front()->rank] = std::move(rank);
+    }
+    double run_ns = 0;
+    for (const auto& [other_key, other] : paces) {
+      if (other_key.first == key.first) run_ns = std::max(run_ns, other.total_ns());
+    }
+    for (Finding& straggler : Inquiry(std::move(ranks), selection, key.second, pace).find()) {
+      straggler.share = static_cast<double>(straggler.cost) / run_ns;
+      if (straggler.share < kLeastShare) continue;
+      std::erase_if(findings, [&](const Finding& finding) {
+        if (!blames_the_same_time(finding, straggler)) return false;
+        if (!finding.may_be_waiting && straggler.where.empty()) {
+          straggler.where = finding.where;
+          straggler.stacks = finding.stacks;
+        }
+        return true;
+      });
+      findings.push_back(std::move(straggler));
+    }
+  }
+}
+
+}  // namespace stepscope::ranks

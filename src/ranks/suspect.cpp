@@ -1,0 +1,137 @@
+#include "ranks/suspect.hpp"
+
+#include <cmath>
+
+namespace stepscope::ranks {
+namespace {
+
+using diagnose::Column;
+using diagnose::Loop;
+using diagnose::Times;
+
+struct Sums {
+  double own = 0;
+  double peer = 0;
+};
+
+template <class RowPairs>
+Sums sum_over(const RowPairs& rows, std::span<const float> own, std::span<const float> peer) {
+  Sums sums;
+  for (const auto& [row, peer_row] : rows) {
+    const float value = own.empty() ? 0 : own[row];
+    const float peer_value = peer.empty() ? 0 : peer[peer_row];
+    if (std::isnan(value) || std::isnan(peer_value)) continue;
+    sums.own += value;
+    sums.peer += peer_value;
+  }
+  return sums;
+}
+
+bool says_how_much(std::string_view metric) {
+  constexpr std::array kParts{"token", "len", "batch", "size", "sample", "atom", "particle", "cell", "edge"};
+  return std::ranges::any_of(
+      kParts, [&](const char* part) { return metric.find(part) != std::string_view::npos; });
+}
+
+}  // namespace
+
+Suspect::Suspect(const read::Rank& processes, const read::Selection& selection, const std::string& step_name)
+    : view_(processes, selection), facts_(diagnose::gather(view_)) {
+  for (Loop& loop : facts_.loops) {
+    if (loop_ != nullptr || loop.name != step_name || loop.thinned || loop.process->worker) continue;
+    rounds_ = rounds_of(loop);
+    if (!rounds_.empty()) loop_ = &loop;
+  }
+  if (loop_ == nullptr) throw read::ReadError("a capture changed while it was being read");
+  const diagnose::Ledger ledger(*loop_, facts_.processes.at(loop_->process), 0, findings_);
+  run_queue_.resize(loop_->size());
+  ledger.for_each_window("run_queue_ns", [&](int64_t from, int64_t until, double waited) {
+    ledger.for_each_row(from, until, [&](size_t row, double part) {
+      run_queue_[row] += static_cast<float>(waited * part * ledger.span(row) / static_cast<double>(until - from));
+    });
+  });
+  reference_ = ledger.core_speed;
+  for (float& time : reference_) time *= static_cast<float>(ledger.least_reference);
+  findings_ = diagnose::diagnose(view_, selection).findings;
+}
+
+const Round* Suspect::round_of(const StepId& step) const {
+  const auto found = std::ranges::lower_bound(rounds_, step, {}, &Round::step);
+  return found != rounds_.end() && found->step == step ? &*found : nullptr;
+}
+
+Suspect::RowPairs Suspect::pair_rows(const Suspect& peer, std::span<const StepId> steps, size_t back) const {
+  RowPairs rows;
+  for (const StepId& step : steps) {
+    const Round* own = round_of(step);
+    const Round* other = peer.round_of(step);
+    if (own == nullptr || other == nullptr) continue;
+    const size_t length = std::min(own->row - own->first_row, other->row - other->first_row) + 1;
+    for (size_t before = length + back; before-- > back;) {
+      if (before <= std::min(own->row, other->row)) rows.emplace_back(own->row - before, other->row - before);
+    }
+  }
+  return rows;
+}
+
+void Suspect::find_column(const Suspect& peer, const RowPairs& rows, Excess& excess) const {
+  std::map<std::string_view, std::span<const float>> theirs;
+  for (const Column& column : peer.loop().columns) theirs[column.path] = column.ns;
+  std::vector<Sums> sums(loop_->columns.size());
+  double peer_total = 0;
+  for (size_t index = 0; index < sums.size(); ++index) {
+    const Column& column = loop_->columns[index];
+    if (holds_the_wait(*loop_, column)) continue;
+    sums[index] = sum_over(rows, column.ns, theirs[column.path]);
+    peer_total += sums[index].peer;
+    if (sums[index].own - sums[index].peer <= excess.in_column) continue;
+    excess.in_column = sums[index].own - sums[index].peer;
+    excess.column = index;
+  }
+  if (!excess.column) return;
+  Sums rest;
+  for (size_t index = 0; index < sums.size(); ++index) {
+    if (index == excess.column || sums[index].peer < peer_total / 20) continue;
+    rest.own += sums[index].own;
+    rest.peer += sums[index].peer;
+  }
+  const double pace = rest.peer > 0 ? std::max(rest.own / rest.peer, 1.0) : excess.core_slowness;
+  excess.beyond_its_pace = sums[*excess.column].own - sums[*excess.column].peer * std::max(pace, 1.0);
+}
+
+void Suspect::find_size(const Suspect& peer, const RowPairs& rows, Excess& excess) const {
+  const auto consider = [&](std::string_view name, const Times& own, const Times& theirs) {
+    const Sums sums = sum_over(rows, own, theirs);
+    if (!excess.size_name.empty() || sums.peer <= 0 || sums.own < 1.03 * sums.peer) return;
+    excess.size_name = name;
+    excess.size = sums.own / static_cast<double>(rows.size());
+    excess.peer_size = sums.peer / static_cast<double>(rows.size());
+  };
+  if (loop_->work_unit == peer.loop().work_unit) consider(loop_->work_unit, loop_->work, peer.loop().work);
+  for (const auto& [name, values] : loop_->metrics) {
+    const auto theirs = peer.loop().metrics.find(name);
+    if (says_how_much(name) && theirs != peer.loop().metrics.end()) consider(name, values, theirs->second);
+  }
+}
+
+Suspect::Excess Suspect::excess_over(const Suspect& peer, std::span<const StepId> steps) const {
+  // What follows a step's last collective holds up the next step's.
+  Excess best;
+  for (const size_t back : {size_t{0}, size_t{1}}) {
+    const RowPairs rows = pair_rows(peer, steps, back);
+    Excess excess;
+    const Sums reference = sum_over(rows, reference_, peer.reference_);
+    if (reference.own > 0 && reference.peer > 0) excess.core_slowness = reference.own / reference.peer;
+    find_column(peer, rows, excess);
+    if (back > 0 && excess.in_column < 1.25 * best.in_column) break;
+    const Sums run_queue = sum_over(rows, run_queue_, peer.run_queue_);
+    excess.run_queue = run_queue.own;
+    excess.peer_run_queue = run_queue.peer;
+    find_size(peer, rows, excess);
+    for (const auto& [row, peer_row] : rows) excess.rows.push_back(row);
+    best = std::move(excess);
+  }
+  return best;
+}
+
+}  // namespace stepscope::ranks

@@ -1,0 +1,100 @@
+#include "report/digest.hpp"
+
+#include "ranks/straggler.hpp"
+#include "read/parallel.hpp"
+
+namespace stepscope::report {
+namespace {
+
+constexpr size_t kMostBlocks = 256;
+
+Digest digest_rank(const read::Rank& rank, const read::Selection& selection, Parts parts, bool among_ranks) {
+  Digest digest;
+  {
+    const read::RankView view(rank, selection);
+    read::parallel_for(parts == Parts::all ? 2 : 1, [&](size_t task, size_t /*worker*/) {
+      if (task == 1) {
+        digest.totals = analyze::total_rank(view, selection);
+        return;
+      }
+      diagnose::RankFacts facts = diagnose::gather(view, std::nullopt, among_ranks);
+      if (among_ranks) digest.paces = ranks::paces_of(facts, selection);
+      digest.diagnosis = diagnose::diagnose(view, selection, facts);
+    });
+  }
+  for (const read::Process* process : rank) {
+    std::ranges::move(process->capture.warnings(), std::back_inserter(digest.warnings));
+    if (among_ranks) process->capture.release_pages();
+  }
+  return digest;
+}
+
+}  // namespace
+
+void Digest::merge(Digest other) {
+  totals.merge(std::move(other.totals));
+  diagnosis.merge(std::move(other.diagnosis));
+  for (auto& [key, pace] : other.paces) {
+    const auto [known, is_new] = paces.try_emplace(key);
+    if (is_new) {
+      known->second = std::move(pace);
+    } else {
+      known->second.merge(pace);
+    }
+  }
+  std::ranges::move(other.warnings, std::back_inserter(warnings));
+}
+
+std::vector<std::span<const read::Rank>> blocks_of(std::span<const read::Rank> ranks) {
+  // Up to 16 ranks a block before there are more blocks, once there are 16.
+  const size_t count = std::min({ranks.size(), std::max<size_t>(ranks.size() / 16, 16), kMostBlocks});
+  std::vector<std::span<const read::Rank>> blocks;
+  for (size_t block = 0; block < count; ++block) {
+    const size_t first = block * ranks.size() / count;
+    blocks.push_back(ranks.subspan(first, (block + 1) * ranks.size() / count - first));
+  }
+  return blocks;
+}
+
+Digest digest_block(std::span<const read::Rank> block, const read::Selection& selection, Parts parts, bool among_ranks) {
+  return read::parallel_reduce<Digest>(
+      block.size(), [&](size_t index) { return digest_rank(block[index], selection, parts, among_ranks); });
+}
+
+Digest digest_run(const read::Run& run, const read::Selection& selection, Parts parts) {
+  const std::vector<read::Rank> ranks = run.ranks(selection);
+  const auto blocks = blocks_of(ranks);
+  return read::parallel_reduce<Digest>(
+      blocks.size(), [&](size_t index) { return digest_block(blocks[index], selection, parts, ranks.size() > 1); });
+}
+
+Report conclude(const read::Run& run, const read::Selection& selection, Digest digest, Parts parts) {
+  Report report{.diagnosis = std::move(digest.diagnosis), .paces = std::move(digest.paces)};
+  diagnose::Findings& findings = report.diagnosis.findings;
+  read::parallel_for(parts == Parts::all ? 2 : 1, [&](size_t task, size_t /*worker*/) {
+    if (task == 1) {
+      report.summary = analyze::summarize_totals(run, selection, std::move(digest.totals));
+      return;
+    }
+    ranks::find_stragglers(run, selection, report.paces, findings);
+    report.post_mortems = ranks::find_first_to_fail(run, selection, findings);
+  });
+  std::ranges::stable_sort(findings, std::greater(), &diagnose::Finding::cost);
+  report.summary.warnings.insert(report.summary.warnings.begin(), digest.warnings.begin(), digest.warnings.end());
+  return report;
+}
+
+diagnose::Why explain_step(const read::Run& run, const read::Selection& selection, int64_t number) {
+  diagnose::Why why = diagnose::explain_step(run, selection.ranks, selection.step_name, number);
+  const read::Selection whole{.ranks = selection.ranks};
+  if (run.ranks(whole).size() < 2) return why;
+  const Report report = conclude(run, whole, digest_run(run, whole, Parts::findings), Parts::findings);
+  for (const diagnose::Finding& finding : report.diagnosis.findings) {
+    if (finding.kind == "straggler" && finding.attempt == why.attempt && finding.lists(why.step_name, number)) {
+      why.findings.insert(why.findings.begin(), finding);
+    }
+  }
+  return why;
+}
+
+}  // namespace stepscope::report
