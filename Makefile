@@ -19,7 +19,7 @@ demo: .venv/build.installed
 test: test-cpp test-python lint
 
 build: .venv/dev.installed
-	tools/need-packages googletest
+	tools/need-packages googletest mpi
 	$(INSTALL) -Cbuild-dir=build/dev -Cinstall.strip=false \
 	  -Ccmake.define.STEPSCOPE_DEVELOP=ON -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 

@@ -42,7 +42,12 @@ def stream(
     progress: Callable[[float], None],
 ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     """A table in batches, so that it need not fit in memory."""
-    source = TableStream(reader, selection, name)
+    return batches_of(TableStream(reader, selection, name), warnings, progress)
+
+
+def batches_of(
+    source: TableStream, warnings: list[str], progress: Callable[[float], None]
+) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     empty = source.empty()
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -27,6 +27,7 @@ def note_traceback(error: BaseException | None) -> None:
         except Exception:  # its own code may fail, and memory may have run out
             return
     _record.set_property("traceback", text)
+    _record.set_property("failed_in", "" if error is None else _record.failed_scopes(error))
 
 
 def keep_death_by_interrupt(error: BaseException) -> None:

@@ -21,7 +21,7 @@ def _adopt(name: str) -> None:
         from .frameworks import _dynamo
 
         _dynamo.register_stand_ins()
-        helpers = (_args.to_json, _places.greet_thread, _places.current_task)
+        helpers = (_args.to_json, _places.greet_thread, _places.current_task, _places.note_group)
         _dynamo.keep_out_of((*helpers, *_devices.HOOKS, *_operators.HOOKS))
     else:
         _devices.adopt(name)

@@ -11,13 +11,13 @@ from . import _args, _auto, _children, _exceptions, _frameworks, _operators, _pl
 
 def on_import() -> None:
     _record.set_helpers(
-        _args.to_json, _places.greet_thread, _places.current_task, _operators.on_request
+        _args.to_json, _places.greet_thread, _places.current_task, _operators.on_request, _places.note_group
     )
     atexit.register(_on_exit)
     os.register_at_fork(
         after_in_child=_children.after_fork, after_in_parent=_children.watch_daemon_workers
     )
-    os.register_at_fork(after_in_child=_operators.after_fork)
+    os.register_at_fork(before=_places.note_group, after_in_child=_operators.after_fork)
     if not _is_our_command():
         _operators.read_environment()
     if sys.version_info >= (3, 12):  # these warn about a fork beside any other thread
@@ -60,6 +60,7 @@ def _on_exit() -> None:
     if not _record.enabled():
         return
     _places.note_versions()
+    _places.note_group()
     if (error := _exceptions.uncaught()) is not None:
         _exceptions.note_traceback(error)
         exit_code = () if isinstance(error, KeyboardInterrupt) else (1,)

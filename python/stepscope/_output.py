@@ -52,6 +52,16 @@ def whole_file(path: str) -> Iterator[BinaryIO]:
                 temporary.unlink()
 
 
+def _make_way(table: Path, for_parts: bool) -> None:
+    """A table is a file, or a directory of parts. Those of two exports must not mix."""
+    for part in table.glob("part-*.parquet"):
+        part.unlink()
+    if for_parts and table.is_file():
+        table.unlink()
+    elif not for_parts and table.is_dir():
+        table.rmdir()
+
+
 @contextlib.contextmanager
 def whole_directory(path: str) -> Iterator[Path]:
     """In a directory that exists, files of the same names are replaced and the others stay."""
@@ -69,6 +79,8 @@ def whole_directory(path: str) -> Iterator[Path]:
             if not exists:
                 temporary.rename(target)
                 return
+            for table in temporary.glob("*.parquet"):
+                _make_way(target / table.name, for_parts=table.is_dir())
             for file in [file for file in temporary.rglob("*") if file.is_file()]:
                 final = target / file.relative_to(temporary)
                 final.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import os
 import sys
 
 from . import _record
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import MutableMapping
 
 _PACKAGES = ("torch", "jax", "numpy")
+_GROUP_MODULES = ("torch.distributed", "mpi4py.MPI", "jax._src.distributed")
+_group: tuple[int, int] | None = None
 _task_tracks: MutableMapping[object, int] | None = None
 
 
@@ -23,6 +26,25 @@ def note_versions() -> None:
             _record.set_property(f"version.{package}", version)
 
 
+def note_group() -> None:
+    """A framework may learn its rank long after the process has begun.
+
+    This also runs before a fork, so that a child does not take its parent's group for its own.
+    """
+    global _group
+    if not any(map(sys.modules.__contains__, _GROUP_MODULES)):
+        return
+    try:
+        from ._ranks import find_group
+
+        found = find_group()
+    except (AttributeError, ImportError, RuntimeError, ValueError):  # amid its import or its end
+        return
+    if found is not None and found[:2] != _group:
+        _group = found[:2]
+        _record.set_property("group", f"{found[0]} {found[1]} {os.getpid()}")
+
+
 def greet_thread() -> None:
     """Runs before the first thing that a thread records."""
     # current_thread() would register a thread that Python did not start, for good.
@@ -31,6 +53,7 @@ def greet_thread() -> None:
     if thread:
         _record.name_thread(thread.name)
     note_versions()
+    note_group()
 
 
 def current_task() -> int | None:

@@ -24,8 +24,8 @@ def number_in(name: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
-def find_rank() -> tuple[int, int, str]:
-    """The rank, the number of ranks, and who says so. Imports and initialises nothing."""
+def find_group() -> tuple[int, int, str] | None:
+    """As `find_rank`, but only from a framework whose ranks have met."""
     torch = sys.modules.get("torch.distributed")
     grouped = torch is not None and torch.is_available() and torch.is_initialized()
     if torch is not None and grouped and torch.get_world_size() > 1:
@@ -39,6 +39,13 @@ def find_rank() -> tuple[int, int, str]:
     jax = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
     if jax is not None and (jax.num_processes or 1) > 1:
         return jax.process_id, jax.num_processes, "jax"
+    return None
+
+
+def find_rank() -> tuple[int, int, str]:
+    """The rank, the number of ranks, and who says so. Imports and initialises nothing."""
+    if group := find_group():
+        return group
     # A batch script has a task's variables, but runs once.
     batch = variable("ENVIRONMENT") == "BATCH" and not variable("SLURM_STEP_ID")
     for launcher, names in _LAUNCHERS.items():

@@ -122,6 +122,7 @@ def _stop(error: BaseException | None, *exit_code: int) -> None:
     _frameworks.before_stop(failed=error is not None)
     _children.note_daemon_workers()
     _places.note_versions()
+    _places.note_group()
     _exceptions.note_traceback(error)
     _record.stop("" if error is None else _exceptions.describe(error), *exit_code)
     _exceptions.note_traceback(None)

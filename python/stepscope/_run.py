@@ -150,12 +150,18 @@ class Run:
         ranks: Numbers,
         table: str | None,
         progress: Callable[[float], None],
+        scheduler: str | None = None,
     ) -> list[str]:
         """Returns the warnings."""
         from ._export import Job, export
 
         job = Job(self._reader, self._select_some(steps, ranks), path, table, progress)
-        export(job, format)
+        if scheduler is None:
+            export(job, format)
+        else:
+            from ._cluster._parquet import export_parts
+
+            export_parts(job, format, steps, scheduler)
         if thinned := describe_thinning(job.processes):
             job.warnings.append(f"the run is thinned: {thinned}")
         return self._reader.warnings() + job.warnings
@@ -192,13 +198,18 @@ class Run:
             "warnings": self._reader.warnings(),
         }
 
-    def _report(self, ranks: Numbers = None, last_ns: int | None = None) -> dict[str, Any]:
+    def _report(self, ranks: Numbers = None, last_ns: int | None = None, scheduler: str | None = None) -> dict[str, Any]:
         """What `stepscope report --json` prints."""
         info = self._describe(self._select_some(None, ranks))
         end_ns = max(process["ending"]["last_seen_ns"] for process in info["processes"])
         since_ns = None if last_ns is None else max(end_ns - last_ns, 0)
         selection = select(ranks=ranks, since_ns=since_ns)
-        summary = _read.report(self._reader, selection)
+        if scheduler is None:
+            summary = _read.report(self._reader, selection)
+        else:
+            from ._cluster import report
+
+            summary = report(self._reader, selection, since_ns, scheduler)
         for failure in summary["out_of_memory"]:
             failure["args"] = _from_json(failure["args"])
         return {
@@ -207,7 +218,7 @@ class Run:
             **info,
             "since_ns": since_ns,
             **summary,
-            "warnings": self._reader.warnings() + summary["warnings"],
+            "warnings": list(dict.fromkeys(info["warnings"] + summary["warnings"])),
         }
 
     def _why(self, step: str, ranks: Numbers = None) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 
 def raised_by_handler(error: BaseException) -> bool:
-    import signal
+    # The program may have a module of its own named `signal`.
+    signal = __import__("_signal")
 
     if isinstance(error, (TimeoutError, InterruptedError)):
         return True

@@ -108,7 +108,6 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
     diagnosis.own_share = std::min(cost / time, 1.0);
   }
   const read::Step* hung = find_hang(view, rank, diagnosis.findings);
-  const int64_t hang_ns = diagnosis.findings.empty() ? 0 : diagnosis.findings.front().cost;
   find_nonfinite(view, rank, diagnosis.findings);
 
   for (Loop& loop : rank.loops) {
@@ -128,8 +127,8 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
     finding.rank = view.processes().front()->rank;
     finding.ranks = {finding.rank};
     finding.host = view.processes().front()->text("host");
-    finding.share =
-        static_cast<double>(finding.cost) / std::max(run_ns + static_cast<double>(hang_ns), 1.0);
+    const auto cost = static_cast<double>(finding.cost);
+    finding.share = cost / std::max(run_ns + (finding.kind == "hang" ? cost : 0), 1.0);
   }
   std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::cost);
   return diagnosis;

@@ -13,6 +13,7 @@ using read::Step;
 // A device that starts or ends this soon after the host had nothing queued.
 constexpr int64_t kPrompt = 200'000;
 constexpr int64_t kLong = 1'000'000;  // shorter scopes' args are not worth a look
+constexpr size_t kMostTracks = 16;     // of which each is charged for other threads' scopes
 
 // A stretch of time in one step, or in the gap after it.
 struct Stretch {
@@ -32,6 +33,22 @@ struct Track {
   int64_t device_end = 0;
   int64_t device_scope_end = 0;
 };
+
+constexpr std::string_view kGradientWait = "gradient_wait";
+
+struct Wait {
+  int64_t start;
+  int64_t end;
+  int64_t more_on_device;
+};
+
+void note_collective(Loop& loop, size_t row, const Wait& wait) {
+  loop.collective_ends.resize(loop.size());
+  loop.collective_ends[row] = std::max(loop.collective_ends[row], wait.end);
+  if (wait.more_on_device == 0) return;
+  loop.collectives_on_device.resize(loop.size());
+  loop.collectives_on_device[row] += static_cast<float>(wait.more_on_device);
+}
 
 class Sweep {
  public:
@@ -66,6 +83,7 @@ class Sweep {
     for (auto& [id, track] : tracks_) {
       track_ = &track;
       place_stacks({}, format::kHighest);
+      if (tracks_.size() <= kMostTracks) add_gradient_waits(track);
     }
   }
 
@@ -242,15 +260,32 @@ class Sweep {
   [[gnu::noinline]] void note_meeting(const Frame& frame, int64_t time) {
     const auto [loop, row] = track_->now.cell;
     if (loop != frame.loop) return;
-    const bool is_collective = loop->columns[frame.column].role == Role::collective;
-    std::vector<int64_t>& ends = is_collective ? loop->collective_ends : loop->backward_ends;
-    ends.resize(loop->size());
-    ends[row] = time;
-    if (!is_collective || !part_->has_measures()) return;
-    if (const auto measured = part_->measured(frame.id); measured && measured->device) {
-      loop->collectives_on_device.resize(loop->size());
-      loop->collectives_on_device[row] +=
-          static_cast<float>(std::max<int64_t>(measured->device->duration - (time - frame.start), 0));
+    if (loop->columns[frame.column].role == Role::collective) {
+      note_collective(*loop, row, wait_in(frame, time));
+    } else {
+      loop->backward_ends.resize(loop->size());
+      loop->backward_ends[row] = time;
+    }
+  }
+
+  [[nodiscard]] Wait wait_in(const Frame& frame, int64_t end) const {
+    const auto measured = part_->has_measures() ? part_->measured(frame.id) : std::nullopt;
+    const int64_t on_device = measured && measured->device ? measured->device->duration : 0;
+    return {frame.start, end, std::max<int64_t>(on_device - (end - frame.start), 0)};
+  }
+
+  // On CUDA, a thread of autograd's own ends the backward pass that the loop's thread is in.
+  void add_gradient_waits(const Track& track) {
+    for (const Wait& wait : gradient_waits_) {
+      const auto [loop, row] = rows_.find(read::StepCursor(track.steps).latest(wait.start));
+      if (loop == nullptr) continue;
+      const auto backward = std::ranges::find_if(loop->columns, &Column::is_backward);
+      if (backward == loop->columns.end()) continue;
+      const float time = std::min(static_cast<float>(wait.end - wait.start), backward->ns[row]);
+      backward->ns[row] -= time;
+      const auto parent = static_cast<size_t>(backward - loop->columns.begin());
+      loop->columns[rows_.column(*loop, parent, {.name = kGradientWait, .cat = "collective"})].ns[row] += time;
+      if (among_ranks_) note_collective(*loop, row, wait);
     }
   }
 
@@ -270,6 +305,7 @@ class Sweep {
           {track_id_, site_of(frame).name, role_of(site_of(frame).cat), frame.start});
     } else if (track_ == nullptr) {
       if (site_of(frame).cat == "gc") add_others_collection(frame.start, time);
+      if (site_of(frame).name == kGradientWait) gradient_waits_.push_back(wait_in(frame, time));
     } else if (const auto measured = part_->measured(frame.id); measured && measured->device) {
       const bool nested =
           std::ranges::any_of(stack.first(stack.size() - 1), [&](const Frame& outer) {
@@ -283,7 +319,7 @@ class Sweep {
   void add_others_collection(int64_t start, int64_t end) {
     for (auto& [id, track] : tracks_) {
       const auto [loop, row] = rows_.find(read::StepCursor(track.steps).latest(start));
-      if (loop == nullptr || tracks_.size() > 16) continue;
+      if (loop == nullptr || tracks_.size() > kMostTracks) continue;
       loop->others_gc.resize(loop->size());
       loop->others_gc[row] += static_cast<float>(end - start);
     }
@@ -316,6 +352,7 @@ class Sweep {
   bool among_ranks_;
   std::map<uint64_t, std::vector<const format::Stack*>> stacks_;
   std::unordered_map<uint64_t, Track> tracks_;
+  std::vector<Wait> gradient_waits_;  // of threads without steps
   RankView::OpenPart* part_ = nullptr;
   Track* track_ = nullptr;  // null on one without steps
   uint64_t track_id_ = 0;

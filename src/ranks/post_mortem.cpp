@@ -45,9 +45,6 @@ bool was_waiting(const Process& process, bool collectives_have_scopes) {
   return own.in_collective || (!collectives_have_scopes && !own.scopes.empty() && own.scopes.back().ends_with("backward"));
 }
 
-// Shutting down takes a while, so an exception's own time says more than the process's end.
-int64_t stopped_at(const Process& process) { return process.failed_at().value_or(process.ending.last_seen); }
-
 int64_t uncertainty(const Process& process) {
   const bool vanished = process.ending.state == State::killed || process.ending.state == State::unknown;
   return vanished ? std::clamp<int64_t>(process.number("interval_ms").value_or(kDefaultIntervalMs), 0, 3'600'000) * 1'000'000 : 0;
@@ -65,7 +62,7 @@ void find_first_failure(std::vector<const Process*> failed, PostMortem& found) {
     return ending.state == State::exception || ending.signal || ending.exit_code || ending.out_of_memory;
   };
   std::ranges::stable_sort(failed, {}, [&](const Process* process) {
-    return stopped_at(*process) + (has_cause(process) ? 0 : 2 * uncertainty(*process));
+    return process->ending.last_seen + (has_cause(process) ? 0 : 2 * uncertainty(*process));
   });
   const Process& first = *failed.front();
   found.how = "failed";
@@ -74,7 +71,7 @@ void find_first_failure(std::vector<const Process*> failed, PostMortem& found) {
     const bool same_fault = first.ending.state == State::exception && other->ending.message == first.ending.message;
     if (same_fault) {
       found.first.push_back(other);
-    } else if (has_cause(other) == has_cause(&first) && stopped_at(*other) <= stopped_at(first) + uncertainty(first)) {
+    } else if (has_cause(other) == has_cause(&first) && other->ending.last_seen <= first.ending.last_seen + uncertainty(first)) {
       found.certain = false;
     }
   }
@@ -88,7 +85,6 @@ std::optional<PostMortem> examine(const Job& job) {
   std::vector<const Process*> failed;
   std::vector<const Process*> hung;
   std::vector<const Process*> left;
-  int64_t others_gave_up = format::kLowest;
   bool waited_in_vain = false;
   for (const Process* process : job.mains) {
     const bool hangs = job.hung.contains(process->rank);
@@ -96,7 +92,6 @@ std::optional<PostMortem> examine(const Job& job) {
       if (process->ending.state == State::finished) left.push_back(process);
     } else if (was_waiting(*process, scoped) && !process->ending.out_of_memory) {
       found.waiting.push_back(process->rank);
-      others_gave_up = std::max(others_gave_up, process->ending.last_seen);
       waited_in_vain = waited_in_vain || hangs || process->ending.state == State::exception;
     } else {
       if (hangs) hung.push_back(process);

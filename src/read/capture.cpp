@@ -16,6 +16,21 @@ bool lacks_scopes(const ChunkRef& chunk) {
   return (chunk.header.flags & format::ChunkHeader::kLacksScopes) != 0;
 }
 
+// What a framework says of its ranks counts for more than the launcher's variables. The process
+// that joined the group is a rank, even if it began as a worker.
+void adopt_group(format::Properties& properties) {
+  const auto group = properties.find("group");
+  if (group == properties.end()) return;
+  std::vector<std::string> fields;
+  for (const auto field : group->second | std::views::split(' ')) {
+    fields.emplace_back(field.begin(), field.end());
+  }
+  if (fields.size() < 3) return;
+  properties["rank"] = fields[0];
+  properties["world_size"] = fields[1];
+  if (properties["pid"] == fields[2]) properties["role"] = "main";
+}
+
 }  // namespace
 
 Capture::Capture(const fs::path& path) : path_(path) {
@@ -152,6 +167,7 @@ void Capture::index_chunks() {
       break;
     }
   }
+  adopt_group(properties_);
 }
 
 bool Capture::has_ended() const {

@@ -23,7 +23,7 @@ class RowSource {
   [[nodiscard]] virtual double progress() const = 0;
 };
 
-std::unique_ptr<RowSource> step_rows(const std::vector<Rank>& ranks, const Selection& selection);
+std::unique_ptr<RowSource> step_rows(std::span<const format::Series> columns);
 std::unique_ptr<RowSource> metric_rows();
 std::unique_ptr<RowSource> scope_rows();
 std::unique_ptr<RowSource> event_rows();

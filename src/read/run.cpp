@@ -61,6 +61,16 @@ void excuse_dismissed_workers(std::span<const std::unique_ptr<Process>> processe
   }
 }
 
+// A parent may learn its rank only after it has started them. They come sorted by start.
+void give_workers_their_ranks(std::span<const std::unique_ptr<Process>> processes) {
+  std::map<std::string_view, int64_t> ranks;
+  for (const auto& process : processes) {
+    const auto parent = ranks.find(process->text("parent"));
+    if (process->worker && parent != ranks.end()) process->rank = parent->second;
+    if (!process->text("process").empty()) ranks[process->text("process")] = process->rank;
+  }
+}
+
 // A script that only reads a run also records into it, if STEPSCOPE_RECORD is still set.
 bool worth_showing(const Attempt& attempt) {
   return std::ranges::any_of(attempt.processes, [](const Process* process) {
@@ -87,6 +97,7 @@ Run::Run(const fs::path& path, std::string_view attempt) {
   });
   for (int64_t index = 0; const auto& process : processes_) process->index = index++;
   excuse_dismissed_workers(processes_);
+  give_workers_their_ranks(processes_);
   attempts_ = group_into_attempts(processes_);
   align_each_attempt();
   std::ranges::move(attach_windows(processes_), std::back_inserter(unreadable_));
@@ -94,7 +105,7 @@ Run::Run(const fs::path& path, std::string_view attempt) {
 }
 
 Run::Share Run::share_of(const Process& process) {
-  return {fs::absolute(process.capture.path()), process.attempt, process.index,
+  return {fs::absolute(process.capture.path()), process.attempt, process.rank, process.index,
           process.capture.clock_ahead(), process.ending.state};
 }
 
@@ -107,6 +118,7 @@ Run::Run(std::span<const Share> shares) {
     }
     Process& process = *processes_.back();
     process.attempt = share.attempt;
+    process.rank = share.rank;
     process.index = share.index;
     process.ending.state = share.state;
     process.correct_clock(share.clock_ahead);

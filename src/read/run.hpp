@@ -20,6 +20,7 @@ class Run {
   struct Share {
     std::filesystem::path path;
     int64_t attempt;
+    int64_t rank;
     int64_t index;
     int64_t clock_ahead;
     State state;

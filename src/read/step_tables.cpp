@@ -2,6 +2,7 @@
 #include "read/row_source.hpp"
 #include "read/series_names.hpp"
 #include "read/step_batch.hpp"
+#include "read/tables.hpp"
 
 namespace stepscope::read {
 namespace {
@@ -44,15 +45,8 @@ class DeviceTime {
 
 class StepRows : public RowSource {
  public:
-  StepRows(const std::vector<Rank>& ranks, const Selection& selection) {
-    for (const Rank& rank : ranks) {
-      for (const auto& [process, index] : RankView::parts_for(rank, selection)) {
-        rank[process]->capture.with_chunk(index, [&](const format::Chunk& chunk) {
-          for (const format::Series& series : chunk.series) add_column(series);
-        });
-        rank[process]->capture.release_pages(index);
-      }
-    }
+  explicit StepRows(std::span<const format::Series> columns) {
+    for (const format::Series& series : columns) add_column(series);
   }
 
   [[nodiscard]] Table empty() const override {
@@ -122,7 +116,7 @@ class StepRows : public RowSource {
 
  private:
   void add_column(const format::Series& series) {
-    if (series.kind == format::SeriesKind::unknown || names_.find(series) != nullptr) return;
+    if (names_.find(series) != nullptr) return;
     if (names_.in_order().size() < kMostValueColumns) {
       names_.add(series);
     } else {
@@ -210,8 +204,27 @@ class MetricRows : public RowSource {
 
 }  // namespace
 
-std::unique_ptr<RowSource> step_rows(const std::vector<Rank>& ranks, const Selection& selection) {
-  return std::make_unique<StepRows>(ranks, selection);
+std::vector<format::Series> step_columns(std::span<const Rank> ranks, const Selection& selection) {
+  std::vector<format::Series> columns;
+  SeriesNames seen;
+  const auto note = [&](const format::Chunk& chunk) {
+    for (const format::Series& series : chunk.series) {
+      if (series.kind == format::SeriesKind::unknown || columns.size() > kMostValueColumns || seen.find(series) != nullptr) continue;
+      seen.add(series);
+      columns.push_back(series);
+    }
+  };
+  for (const Rank& rank : ranks) {
+    for (const auto& [process, index] : RankView::parts_for(rank, selection)) {
+      rank[process]->capture.with_chunk(index, note);
+      rank[process]->capture.release_pages(index);
+    }
+  }
+  return columns;
+}
+
+std::unique_ptr<RowSource> step_rows(std::span<const format::Series> columns) {
+  return std::make_unique<StepRows>(columns);
 }
 
 std::unique_ptr<RowSource> metric_rows() { return std::make_unique<MetricRows>(); }

@@ -38,9 +38,10 @@ Table operators_table(const Run& run, const Selection& selection) {
 }
 
 TableStream::TableStream(const Run& run, Selection selection, std::string_view name,
-                         bool whole_ranks)
+                         bool whole_ranks, std::optional<std::vector<format::Series>> columns)
     : selection_(std::move(selection)), ranks_(run.ranks(selection_)), whole_ranks_(whole_ranks) {
-  source_ = name == "steps"       ? step_rows(ranks_, selection_)
+  if (name == "steps" && !columns) columns = step_columns(ranks_, selection_);
+  source_ = name == "steps"       ? step_rows(*columns)
             : name == "metrics"   ? metric_rows()
             : name == "scopes"    ? scope_rows()
             : name == "events"    ? event_rows()

@@ -17,6 +17,9 @@ Table samples_table(const Run& run, const Selection& selection);
 Table stacks_table(const Run& run, const Selection& selection);
 Table operators_table(const Run& run, const Selection& selection);
 
+// The metrics and counters that get columns in the steps table, in order.
+std::vector<format::Series> step_columns(std::span<const Rank> ranks, const Selection& selection);
+
 class RankView;
 class RowSource;
 
@@ -24,7 +27,9 @@ class RowSource;
 class TableStream {
  public:
   // With `whole_ranks`, a piece is a rank, and so in order. Throws ReadError for an unknown name.
-  TableStream(const Run& run, Selection selection, std::string_view name, bool whole_ranks);
+  // `columns` are for steps, where the table is a part of a larger one.
+  TableStream(const Run& run, Selection selection, std::string_view name, bool whole_ranks,
+ std::optional<std::vector<format::Series>> columns = {});
   TableStream(const TableStream&) = delete;
   TableStream& operator=(const TableStream&) = delete;
   ~TableStream();

@@ -20,6 +20,7 @@ _PROBES = {
         "torch_data": "_torch.install_data",
         "torch_checkpoint": "_torch.install_checkpoint",
         "torch_collectives": "_torch.install_collectives",
+        "torch_gradient_wait": "_gradients.install",
     },
     "torch._dynamo": {
         "torch_compile": "_compiles.install_dynamo",

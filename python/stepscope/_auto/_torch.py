@@ -12,7 +12,7 @@ import torch
 
 from .. import _record
 from ..frameworks._dynamo import keep_out_of
-from . import _parameters
+from . import _gradients, _parameters
 
 _COLLECTIVES = (
     *("all_gather", "all_gather_into_tensor", "all_gather_object", "all_gather_single"),
@@ -44,7 +44,7 @@ def is_loader_worker() -> bool:
 
 def install_steps() -> None:
     _record.set_loop_helpers(
-        torch.is_grad_enabled, is_loader_worker, _parameters.watch, _parameters.check, note_loader
+        torch.is_grad_enabled, is_loader_worker, _parameters.watch, _parameters.check, note_loader, _gradients.watch
     )
     _set_scopes(device=False)
     torch.cuda._lazy_call(functools.partial(_set_scopes, device=True))
@@ -137,16 +137,26 @@ def install_safetensors() -> None:
 def install_collectives() -> None:
     if not torch.distributed.is_available():
         return
-    hooked = []
+    cells = {}
     for name in _COLLECTIVES:
-        function = getattr(torch.distributed, name, None)
-        if "func" in getattr(getattr(function, "__code__", None), "co_freevars", ()):
-            replace_in_closure(function, "func", "collective", _record.scope(name, "collective"))
-            hooked.append(name)
-    if "all_reduce" not in hooked:
+        function: Any = getattr(torch.distributed, name, None)
+        variables = getattr(getattr(function, "__code__", None), "co_freevars", ())
+        if "func" in variables:
+            cell = function.__closure__[variables.index("func")]
+            cells[name] = cell, cell.cell_contents
+    if "all_reduce" not in cells:
         raise RuntimeError("torch.distributed no longer wraps its collectives")
+
+    # Each function stays the same object, for all who have imported it or know it by identity.
+    def hook_all(device: bool) -> None:
+        for name, (cell, original) in cells.items():
+            scope = _record.scope(name, "collective", device=device)
+            cell.cell_contents = _record.hook(original, "collective", scope)
+
+    hook_all(device=False)
+    torch.cuda._lazy_call(lambda: hook_all(device=True))
     replace(torch.distributed.Work, "wait", "collective", _record.scope("wait", "collective"))
 
 
 # What the engine calls, perhaps between the graphs of a compiled function.
-HOOKS = (_set_scopes, note_loader, is_loader_worker, _parameters.watch, _parameters.check)
+HOOKS = (_set_scopes, note_loader, is_loader_worker, _parameters.watch, _parameters.check, *_gradients.HOOKS)

@@ -39,7 +39,7 @@ def format_of_suffix(path: str) -> str | None:
     return next((format for suffix, format in _SUFFIXES.items() if name.endswith(suffix)), None)
 
 
-def export(job: Job, format: str | None) -> None:
+def choose_format(job: Job, format: str | None) -> str:
     known = ", ".join(FORMATS)
     format = format or format_of_suffix(job.path)
     if format is None:
@@ -50,5 +50,9 @@ def export(job: Job, format: str | None) -> None:
         raise ValueError(f"a table is one of {', '.join(TABLES)}, for parquet or csv")
     if not job.path or os.path.realpath(job.path).endswith((".steps", ".tail")):
         raise ValueError(f"an export cannot be named {job.path!r}")
-    module, function = FORMATS[format]
+    return format
+
+
+def export(job: Job, format: str | None) -> None:
+    module, function = FORMATS[choose_format(job, format)]
     getattr(importlib.import_module(f".{module}", __name__), function)(job)

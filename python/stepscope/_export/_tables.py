@@ -16,7 +16,7 @@ _Write = Callable[[BinaryIO, pa.Schema, Iterable[pa.RecordBatch]], None]
 
 
 def write_parquet(job: Job) -> None:
-    _write_tables(job, "parquet", _write_parquet)
+    _write_tables(job, "parquet", write_batches)
 
 
 def write_csv(job: Job) -> None:
@@ -25,7 +25,7 @@ def write_csv(job: Job) -> None:
     _write_tables(job, "csv", write_csv)
 
 
-def _write_parquet(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+def write_batches(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     import pyarrow.parquet
 
     # Times and ids never repeat, so a dictionary would only cost memory.
@@ -38,8 +38,12 @@ def _write_parquet(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.Recor
             del batch  # before the next is made
 
 
+def is_one_table(job: Job, format: str) -> bool:
+    return bool(job.table) or job.path == STANDARD_OUTPUT or format_of_suffix(job.path) == format
+
+
 def _write_tables(job: Job, format: str, write: _Write) -> None:
-    if job.table or job.path == STANDARD_OUTPUT or format_of_suffix(job.path) == format:
+    if is_one_table(job, format):
         with job.file() as file:
             _write_table(job, job.table or "steps", file, write, job.progress)
         return

@@ -7,11 +7,13 @@ import json
 import os
 import re
 import signal
+import time
 from typing import Any
 
 Json = dict[str, Any]
 
 _SHELLS_SIGNAL_BASE = 128
+_PATIENCE_SECONDS = 5
 
 
 def _read(path: str) -> str:
@@ -50,6 +52,18 @@ class OomCounter:
 def launched_since(processes: list[Json], started_ns: int) -> list[Json]:
     host = os.uname().nodename
     return [p for p in processes if p["host"] == host and p["start_ns"] >= started_ns]
+
+
+def wait_for_other_ranks(run: str, attempt: int) -> None:
+    """Under srun or mpirun they end at about the same time as the one that prints the report."""
+    from .._run import Run
+
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline and any(
+        process["rank"] != 0 and process["ending"]["state"] == "running"
+        for process in Run(run, attempt).info()["processes"]
+    ):
+        time.sleep(0.2)
 
 
 def note_ending(run: str, processes: list[Json], pid: int, status: int, oom_kills: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from ._options import add_run_arguments, print_warnings
+from ._options import add_run_arguments, add_scheduler_argument, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         " (default: by PATH's suffix)",
     )
     parser.add_argument("--table", help="for parquet and csv: just this table, as one file")
+    add_scheduler_argument(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -30,7 +31,7 @@ def run(options: argparse.Namespace) -> int:
     opened = Run(options.run, options.attempt)
     with progress_bar("exporting") as (show, _):
         warnings = opened._export(
-            options.output, options.format, options.steps, options.ranks, options.table, show
+            options.output, options.format, options.steps, options.ranks, options.table, show, options.scheduler
         )
     print_warnings(warnings)
     return 0

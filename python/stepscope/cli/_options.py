@@ -21,6 +21,14 @@ def add_run_arguments(parser: argparse.ArgumentParser, *, steps: bool) -> None:
         parser.add_argument("--steps", help="only these steps, such as 100-200 or eval:7")
 
 
+def add_scheduler_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="read the captures on this Dask cluster: tcp://HOST:PORT, or its scheduler file",
+    )
+
+
 def duration(text: str) -> int:
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*(ms|s|m|h|d)", text.strip().lower())
     if match is None:

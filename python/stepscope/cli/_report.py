@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from ._json import print_json
-from ._options import add_run_arguments, duration, print_warnings
+from ._options import add_run_arguments, add_scheduler_argument, duration, print_warnings
 from ._report_operators import SORT_KEYS, sort_operators
 from ._terminal import Terminal
 
@@ -29,12 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top-operators", type=_count, default=10, metavar="N", help="how many (default: 10)"
     )
+    add_scheduler_argument(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     from .._run import Run
 
-    report = Run(options.run, options.attempt)._report(options.ranks, options.last)
+    report = Run(options.run, options.attempt)._report(options.ranks, options.last, options.scheduler)
     if options.json:
         sort_operators(report["operators"], options.sort_operators)
         print_warnings(report["warnings"])

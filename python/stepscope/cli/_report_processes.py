@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import time
 
 from . import _units as units
+from ._report_findings import say_ranks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 _MOST_PROCESSES = 12
+_MOST_UNGROUPED = 3
 _MOST_ATTEMPTS = 5
 _MOST_THREADS = 4
 _MOST_SCOPES = 12
@@ -29,16 +32,35 @@ def render_processes(report: Json, terminal: Terminal) -> Iterator[str]:
     quiet_workers = sum(1 for process in processes if _is_quiet_worker(process))
     notable = [process for process in processes if not _is_quiet_worker(process)]
     notable.sort(key=lambda process: (process["role"] == "worker", _ended_well(process)))
-    for process in notable[:_MOST_PROCESSES]:
-        yield from _process(process, report["attempt"] == "all", terminal)
-    if len(notable) > _MOST_PROCESSES:
-        states = [process["ending"]["state"] for process in notable[_MOST_PROCESSES:]]
+    groups = _group_alike(notable, report["post_mortems"])
+    for group in groups[:_MOST_PROCESSES]:
+        yield from _process(group, report["attempt"] == "all", terminal)
+    if len(groups) > _MOST_PROCESSES:
+        states = [each["ending"]["state"] for group in groups[_MOST_PROCESSES:] for each in group]
         counts = ", ".join(f"{states.count(state):,} {state}" for state in sorted(set(states)))
         yield from terminal.paragraph(f"... and {counts}; --json lists them.")
     if quiet_workers:
         yield f"  {units.counted(quiet_workers, 'worker')} finished."
     if report["attempt"] != "all":
         yield from _other_attempts(report, terminal)
+
+
+def _group_alike(processes: list[Json], post_mortems: list[Json]) -> list[list[Json]]:
+    """The rank that failed first leads; it is never one of a crowd that it stopped."""
+    first = {(found["attempt"], rank) for found in post_mortems for rank in found["first_ranks"]}
+    groups: dict[object, list[Json]] = {}
+    for process in sorted(processes, key=lambda p: (p["attempt"], p["rank"]) not in first):
+        ending = process["ending"]
+        key = (
+            (process["attempt"], process["rank"]) in first,
+            *(process[name] for name in ("attempt", "role", "imported")),
+            *(_state(ending), _place(ending), ending["tail_may_be_missing"]),
+            # Addresses and ports differ from rank to rank.
+            re.sub(r"\d+", "", (ending["message"] or "")[:200]),
+            id(process) if len(processes) <= _MOST_UNGROUPED else None,
+        )
+        groups.setdefault(key, []).append(process)
+    return list(groups.values())
 
 
 def _ended_well(process: Json) -> bool:
@@ -53,23 +75,38 @@ def _clock(ns: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ns // 10**9))
 
 
-def _process(process: Json, with_attempt: bool, terminal: Terminal) -> Iterator[str]:
+def _place(ending: Json) -> str:
+    place = describe_place(ending)
+    if ending["step"] is None and ending["last_finished_step"] is not None:
+        after = f" after {say_step(ending['last_finished_step_name'], ending['last_finished_step'])}"
+        if ending["state"] == "exception":  # on its way out, it ended whatever was open
+            after = " in or" + after
+        place = after + ("," + place if place else "")
+    return place
+
+
+def _who(group: list[Json]) -> str:
+    first = group[0]
+    if len(group) == 1:
+        of = "worker of " if first["role"] == "worker" else ""
+        return f"{of}rank {first['rank']} (pid {first['pid'] or '?'} on {first['host'] or '?'})"
+    ranks = [process["rank"] for process in group]
+    hosts = {process["host"] for process in group}
+    on = units.counted(len(hosts), "host") if len(hosts) > 1 else first["host"] or "?"
+    if first["role"] == "worker":
+        return f"{len(group):,} workers of {say_ranks(ranks)} on {on}"
+    of = f"{len(group):,} processes of " * (len(set(ranks)) < len(group))
+    return f"{of}{say_ranks(ranks)} on {on}"
+
+
+def _process(group: list[Json], with_attempt: bool, terminal: Terminal) -> Iterator[str]:
+    process = group[0]
     ending = process["ending"]
     if process["imported"]:
         yield terminal.line(f"  A {process['imported']} file does not say how its process ended.")
         return
-    who = (
-        (f"attempt {process['attempt']}, " if with_attempt else "")
-        + ("worker of " if process["role"] == "worker" else "")
-        + f"rank {process['rank']} (pid {process['pid'] or '?'} on {process['host'] or '?'})"
-    )
-    place = describe_place(ending)
-    if ending["step"] is None and ending["last_finished_step"] is not None:
-        after = f" after {_step(ending['last_finished_step_name'], ending['last_finished_step'])}"
-        if ending["state"] == "exception":  # on its way out, it ended whatever was open
-            after = " in or" + after
-        place = after + ("," + place if place else "")
-    yield from terminal.paragraph(f"{who}: {_state(ending)}{place}")
+    attempt = f"attempt {process['attempt']}, " if with_attempt else ""
+    yield from terminal.paragraph(f"{attempt}{_who(group)}: {_state(ending)}{_place(ending)}")
 
     notes = [ending["message"]] if ending["message"] else []
     if not _ended_well(process):
@@ -106,7 +143,7 @@ def _state(ending: Json) -> str:
     return words.get(ending["state"], str(ending["state"]))
 
 
-def _step(name: str, number: int) -> str:
+def say_step(name: str, number: int) -> str:
     return f"step {number}" if name == "step" else f"step {name}:{number}"
 
 
@@ -118,7 +155,7 @@ def _few(names: list[str]) -> list[str]:
 def describe_place(activity: Json) -> str:
     parts = []
     if activity["step"] is not None:
-        parts.append(f" in {_step(activity['step_name'], activity['step'])}")
+        parts.append(f" in {say_step(activity['step_name'], activity['step'])}")
     if activity["open_scopes"]:
         parts.append(" inside " + " > ".join(_few(activity["open_scopes"])))
     return ",".join(parts)

@@ -9,6 +9,7 @@ from . import _units as units
 from ._report_findings import render_findings
 from ._report_operators import render_operators, was_slowed
 from ._report_processes import render_processes
+from ._report_ranks import render_post_mortems, render_ranks, render_restarts, say_oddities
 from ._report_resources import render_resources
 from ._report_tree import render_tree
 
@@ -27,6 +28,7 @@ _MOST_METRICS = 12
 
 def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterator[str]:
     yield from _overview(report, terminal)
+    yield from render_post_mortems(report, terminal)
     yield from render_findings(report, terminal)
     for steps in report["steps"][:_MOST_STEP_NAMES]:
         yield ""
@@ -49,10 +51,12 @@ def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterato
                 " edit, `stepscope run` finds PyTorch's, and its --step-on gives any loop steps."
             )
     yield from render_tree(report["tree"], None, terminal)
+    yield from render_ranks(report, terminal)
     yield from render_operators(report, terminal, top_operators)
     yield from _metrics(report["metrics"], terminal)
     yield from render_resources(report, terminal)
     yield from render_processes(report, terminal)
+    yield from render_restarts(report, terminal)
 
 
 def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
@@ -68,12 +72,16 @@ def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
         units.counted(len({process["rank"] for process in processes}), "rank"),
         units.counted(len(processes), "process", "processes"),
     ]
+    if (hosts := len({process["host"] for process in processes})) > 1:
+        facts.append(units.counted(hosts, "host"))
     yield from terminal.paragraph(", ".join(facts))
     if tags := report["tags"]:
         yield terminal.line("  " + ", ".join(f"{key}={value}" for key, value in tags.items()))
     if (attempts := len(report["attempts"])) > 1:
         shown = "All" if report["attempt"] == "all" else f"Attempt {report['attempt']} of"
         yield from terminal.paragraph(f"{shown} {attempts} attempts; --attempt picks one, or all.")
+    for oddity in say_oddities(report):
+        yield from terminal.paragraph(oddity)
     if report["since_ns"] is not None:
         yield f"  Only the steps begun in the last {units.duration(end - report['since_ns'])}."
     if dropped := report["dropped"]:

@@ -135,8 +135,9 @@ def run(options: argparse.Namespace) -> int:
 
 def _finish(path: str, started_ns: int, pid: int, status: int, oom_kills: int, quiet: bool) -> None:
     from .._errors import CaptureError
+    from .._ranks import current_rank
     from .._run import Run
-    from ._ending import launched_since, note_ending
+    from ._ending import launched_since, note_ending, wait_for_other_ranks
     from ._report import show
 
     try:
@@ -147,10 +148,11 @@ def _finish(path: str, started_ns: int, pid: int, status: int, oom_kills: int, q
         warn("nothing was recorded: the command ran no Python and no program linked to stepscope.")
         return
     note_ending(path, processes, pid, status, oom_kills)
-    if quiet or sys.stderr is None:
+    if quiet or sys.stderr is None or current_rank() != 0:
         return
     # A shell script may run other Pythons after the job.
     attempts = sorted({process["attempt"] for process in processes}, reverse=True)
+    wait_for_other_ranks(path, attempts[0])
     reports = (Run(path, attempt)._report() for attempt in attempts)
     latest = next(reports)
     print(file=sys.stderr)

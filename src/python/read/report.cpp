@@ -1,10 +1,12 @@
 // A whole report, made here or put together from blocks that other machines have digested.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 
 #include <cmath>
 
 #include "python/read/convert.hpp"
+#include "read/tables.hpp"
 #include "report/wire.hpp"
 
 namespace stepscope::python {
@@ -68,8 +70,8 @@ nb::list blocks(const read::Run& run, const read::Selection& selection) {
     nb::list shares;
     for (const read::Rank& rank : block) {
       for (const read::Process* process : rank) {
-        const auto [path, attempt, index, clock_ahead, state] = read::Run::share_of(*process);
-        shares.append(nb::make_tuple(nb::bytes(path.c_str(), path.native().size()), attempt, index, clock_ahead, static_cast<int>(state)));
+        const auto share = read::Run::share_of(*process);
+        shares.append(nb::make_tuple(nb::bytes(share.path.c_str(), share.path.native().size()), share.attempt, share.rank, share.index, share.clock_ahead, static_cast<int>(share.state)));
       }
     }
     return shares;
@@ -80,7 +82,7 @@ std::unique_ptr<read::Run> open_block(const nb::list& block) {
   std::vector<read::Run::Share> shares;
   for (const nb::handle share : block) {
     shares.push_back({view_of(nb::cast<nb::bytes>(share[0])), nb::cast<int64_t>(share[1]), nb::cast<int64_t>(share[2]),
-                      nb::cast<int64_t>(share[3]), static_cast<read::State>(nb::cast<uint8_t>(share[4]))});
+                      nb::cast<int64_t>(share[3]), nb::cast<int64_t>(share[4]), static_cast<read::State>(nb::cast<uint8_t>(share[5]))});
   }
   return unlocked([&] { return std::make_unique<read::Run>(shares); });
 }
@@ -94,8 +96,7 @@ nb::bytes digest(const read::Run& block, const read::Selection& selection, bool 
 }
 
 // `digests` gives those of the blocks, in order.
-nb::dict report_from(const read::Run& run, const read::Selection& selection, const nb::iterable& digests) {
-  report::Texts texts;
+report::Digest merged(const read::Run& run, const nb::iterable& digests, report::Texts& texts) {
   std::optional<report::Digest> all;
   for (const nb::handle each : digests) {
     report::Digest block = report::decode(view_of(nb::cast<nb::bytes>(each)), run, texts);
@@ -105,7 +106,37 @@ nb::dict report_from(const read::Run& run, const read::Selection& selection, con
       all = std::move(block);
     }
   }
-  return describe_report(unlocked([&] { return report::conclude(run, selection, std::move(all).value_or(report::Digest()), Parts::all); }));
+  return std::move(all).value_or(report::Digest());
+}
+
+nb::dict report_from(const read::Run& run, const read::Selection& selection, const nb::iterable& digests) {
+  report::Texts texts;
+  report::Digest all = merged(run, digests, texts);
+  return describe_report(unlocked([&] { return report::conclude(run, selection, std::move(all), Parts::all); }));
+}
+
+read::Table tree_from(const read::Run& run, const read::Selection& selection, const nb::iterable& digests) {
+  report::Texts texts;
+  analyze::Summary summary = analyze::summarize_totals(run, selection, merged(run, digests, texts).totals);
+  read::Table table = analyze::tree_table(summary.tree);
+  table.warnings = std::move(summary.warnings);
+  return table;
+}
+
+nb::list step_columns(const read::Run& block, const read::Selection& selection) {
+  const auto columns = unlocked([&] { return read::step_columns(block.ranks(selection), selection); });
+  return list_of(columns, [](const format::Series& series) {
+    return nb::make_tuple(nb::bytes(series.name.data(), series.name.size()), nb::bytes(series.unit.data(), series.unit.size()), static_cast<int>(series.kind));
+  });
+}
+
+// It refers to the bytes in `columns`.
+std::unique_ptr<read::TableStream> part_of_table(const read::Run& block, const read::Selection& selection, const std::string& name, const nb::tuple& columns) {
+  std::vector<format::Series> series;
+  for (const nb::handle column : columns) {
+    series.push_back({view_of(nb::cast<nb::bytes>(column[0])), view_of(nb::cast<nb::bytes>(column[1])), static_cast<format::SeriesKind>(nb::cast<uint8_t>(column[2]))});
+  }
+  return std::make_unique<read::TableStream>(block, selection, name, false, std::move(series));
 }
 
 template <Parts kParts>
@@ -121,7 +152,10 @@ void add_report(nb::module_ module) {
       .def("blocks", blocks)
       .def("open_block", open_block)
       .def("digest", digest)
-      .def("report_from", report_from);
+      .def("report_from", report_from)
+      .def("tree_from", tree_from)
+      .def("step_columns", step_columns)
+      .def("part_of_table", part_of_table, nb::keep_alive<0, 1>(), nb::keep_alive<0, 4>());
 }
 
 }  // namespace stepscope::python

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "python/record/devices.hpp"
+#include "python/record/steps.hpp"
 
 namespace stepscope::python {
 namespace {
@@ -12,6 +13,7 @@ PyObject* start(PyObject* /*module*/, PyObject* args) {
   const char* path = nullptr;
   if (PyArg_ParseTuple(args, "y", &path) == 0) return nullptr;
   const int error = without_gil([&] { return stepscope_start(path); });
+  count_steps_anew();
   if (error == 0) Py_RETURN_NONE;
   const Owned message(PyUnicode_DecodeFSDefault(stepscope_start_error()));
   const Owned details(message ? Py_BuildValue("iO", error, message.get()) : nullptr);
@@ -104,8 +106,8 @@ PyObject* call(PyObject* /*module*/, PyObject* /*unused*/) {
 }
 
 PyObject* set_helpers(PyObject* /*module*/, PyObject* args) {
-  if (PyArg_ParseTuple(args, "OOO|O", &helpers.args_to_json, &helpers.greet_thread,
-                       &helpers.current_task, &helpers.on_request) == 0) {
+  if (PyArg_ParseTuple(args, "OOO|OO", &helpers.args_to_json, &helpers.greet_thread,
+                       &helpers.current_task, &helpers.on_request, &helpers.note_group) == 0) {
     return nullptr;
   }
   Py_INCREF(args);  // keeps them for good

@@ -52,17 +52,17 @@ bool parse(const char* function, bool needs_number, PyObject* const* args, Py_ss
 }
 
 // A framework may learn its rank only after the recording has begun.
-bool greet_again_if_due() {
+bool note_group_if_due() {
   constexpr uint32_t kLongestPause = 1 << 16;
-  if (!std::has_single_bit(++steps_begun) || helpers.greet_thread == nullptr) [[likely]] {
+  if (!std::has_single_bit(++steps_begun) || helpers.note_group == nullptr) [[likely]] {
     return true;
   }
   if (steps_begun == 2 * kLongestPause) steps_begun = kLongestPause;
-  return Owned(PyObject_CallNoArgs(helpers.greet_thread)) != nullptr;
+  return Owned(PyObject_CallNoArgs(helpers.note_group)) != nullptr;
 }
 
 bool prepare_to_step() {
-  if (!note_place() || !greet_again_if_due()) return false;
+  if (!note_place() || !note_group_if_due()) return false;
   lend_steps_to_new_tasks();
   return true;
 }

@@ -46,6 +46,7 @@ struct Helpers {
   PyObject* greet_thread = nullptr;
   PyObject* current_task = nullptr;
   PyObject* on_request = nullptr;
+  PyObject* note_group = nullptr;
 };
 extern Helpers helpers;
 
