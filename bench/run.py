@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import auto_rows
 import call_rows
 import command_rows
 import cpp_rows
@@ -16,6 +17,7 @@ import export_rows
 import neuralqx_rows
 import nvalchemi_rows
 import python_rows
+import rank_rows
 import stormlog_rows
 import vor_rows
 from harness import DroppedError, Places
@@ -29,7 +31,9 @@ BENCHMARKS = [
     cpp_rows.burst,
     python_rows.disk,
     cpp_rows.memory,
+    auto_rows.auto_step,
     command_rows.report,
+    rank_rows.many_ranks,
     command_rows.import_time,
     export_rows.chrome_export,
     export_rows.export_memory,

@@ -8,6 +8,7 @@ The report names rank 1 as the straggler, and its data as the cause.
 from __future__ import annotations
 
 import argparse
+import os
 import time
 
 import torch
@@ -35,10 +36,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--slow-rank", type=int, help="this rank's data is late")
+    parser.add_argument("--store", default="env://", help="where the ranks meet")
     options = parser.parse_args()
 
-    dist.init_process_group("gloo")
-    rank = dist.get_rank()
+    rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    dist.init_process_group("gloo", options.store, rank=rank, world_size=ranks)
     torch.manual_seed(rank)
     layers = [nn.Linear(128, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10)]
     model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers))

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from . import machine_faults
+from . import machine_faults, stragglers
 from .programs import PROGRAMS
 from .score import Score, score
 from .trials import FAULTS, Trial, measure_step_time
 
-_GROUPS = (*FAULTS, "mixed", "healthy", "diff")
+_GROUPS = (*FAULTS, "mixed", "healthy", "ranks", "diff")
 _MIXABLE = ("input_wait", "gc", "compile", "checkpoint", "stall", "slowdown", "memory_growth")
 # That one has no place where data arrives, and this one does its work on other threads.
 _UNFIT = {"input_wait": "gpt", "contention": "jax_mlp", "throttling": "jax_mlp"}
@@ -107,8 +107,16 @@ class Bench:
                     print(f"diff-{index}-{side}-{program}, {count}: {said}", file=sys.stderr)
         return outcomes
 
+    def rank_rows(self, trials: int) -> Iterator[Row]:
+        def outcomes(cause: str | None, count: int) -> list[bool]:
+            return [stragglers.trial(self.folder, cause, n, self.options.seed) for n in range(count)]
+
+        for cause in stragglers.CAUSES:
+            yield Row(f"`straggler` named, with its cause: {cause}", outcomes(cause, trials), 0.95)
+        yield Row("Even ranks accused", outcomes(None, 2 * trials), 0.05, at_most=True)
+
     def rows(self, groups: list[str]) -> Iterator[Row]:
-        scores = {group: [*self.trials(group)] for group in groups if group != "diff"}
+        scores = {group: [*self.trials(group)] for group in groups if group not in ("ranks", "diff")}
         healthy = scores.pop("healthy", [])
         faulty = [result for results in scores.values() for result in results]
         named = [each for result in faulty for each in result.named]
@@ -117,6 +125,7 @@ class Bench:
         yield Row("All faults named", [hit for _, hit in named], 0.95)
         yield Row("Findings that are true", [t for each in faulty for t in each.true_findings], 0.9)
         yield Row("Healthy runs blamed", [each.blames_code for each in healthy], 0.05, at_most=True)
+        yield from self.rank_rows(self.options.trials * ("ranks" in groups))
         gates = [self.gate(index) for index in range(self.options.trials * ("diff" in groups))]
         for count, runs in ((_RUNS_A_SIDE, f"{_RUNS_A_SIDE} runs"), (1, "1 run")):
             for side, what in (("slower", "catches 10%"), ("identical", "passes the same program")):

@@ -172,6 +172,11 @@ std::string_view Process::text(std::string_view key) const {
 
 std::optional<int64_t> Process::number(std::string_view key) const { return to_number(text(key)); }
 
+std::optional<int64_t> Process::time(std::string_view key) const {
+  const auto stored = number(key);
+  return stored ? std::optional(format::wrapping_sub(*stored, capture.clock_ahead())) : std::nullopt;
+}
+
 Activity Process::last_activity() const {
   Activity last = ending.open.empty() ? Activity() : ending.open.front();
   if (!last.step) last.step = ending.last_finished;

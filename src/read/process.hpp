@@ -50,6 +50,9 @@ struct Process {
   [[nodiscard]] std::string_view text(std::string_view key) const;
   [[nodiscard]] std::optional<int64_t> number(std::string_view key) const;
 
+  // A property that is a time, on the run's clock.
+  [[nodiscard]] std::optional<int64_t> time(std::string_view key) const;
+
   // Where its loop was when it stopped, or when the exception that ended it was raised.
   [[nodiscard]] Activity last_activity() const;
 
