@@ -269,7 +269,7 @@ class Sweep {
   }
 
   [[nodiscard]] Wait wait_in(const Frame& frame, int64_t end) const {
-    const auto measured = part_->has_measures() ? part_->measured(frame.id) : std::nullopt;
+    const auto measured = part_->measured(frame.id);
     const int64_t on_device = measured && measured->device ? measured->device->duration : 0;
     return {frame.start, end, std::max<int64_t>(on_device - (end - frame.start), 0)};
   }
