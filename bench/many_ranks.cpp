@@ -18,7 +18,8 @@ constexpr int64_t kStepNs = 12'500'000;
 constexpr int64_t kSteps = 1000;
 constexpr int64_t kStepsInChunk = 20;
 constexpr int64_t kSlowRank = 7;
-constexpr std::array kScopes{"data", "embed", "attention", "mlp", "head", "loss", "backward", "clip", "optimizer"};
+constexpr std::array kScopes{"data", "embed",    "attention", "mlp",      "head",
+                             "loss", "backward", "clip",      "optimizer"};
 
 void add_step(ChunkBuilder& chunk, int64_t number, bool slow, std::minstd_rand& random) {
   const int64_t start = kStart + number * kStepNs;
@@ -32,11 +33,16 @@ void add_step(ChunkBuilder& chunk, int64_t number, bool slow, std::minstd_rand& 
   };
   for (const std::string_view name : kScopes) {
     const bool data = name == "data";
-    add_scope({.name = name, .cat = data ? name : ""}, now + 950'000 + static_cast<int64_t>(random() % 100'000) + (data && slow ? 2'000'000 : 0));
+    add_scope(
+        {.name = name, .cat = data ? name : ""},
+        now + 950'000 + static_cast<int64_t>(random() % 100'000) + (data && slow ? 2'000'000 : 0));
   }
   add_scope({.name = "all_reduce", .cat = "collective"}, end - 1000);
-  chunk.add_value({.series = chunk.series({.name = "loss"}), .time = end - 1, .value = 1e6 / static_cast<double>(random())});
-  chunk.add_step({.name = chunk.string("train"), .number = number, .start = start, .duration = end - start});
+  chunk.add_value({.series = chunk.series({.name = "loss"}),
+                   .time = end - 1,
+                   .value = 1e6 / static_cast<double>(random())});
+  chunk.add_step(
+      {.name = chunk.string("train"), .number = number, .start = start, .duration = end - start});
 }
 
 std::string capture_of(int64_t rank, int64_t ranks) {
@@ -56,7 +62,8 @@ std::string capture_of(int64_t rank, int64_t ranks) {
                             {"pid", std::to_string(100 + rank % 8)},
                             {"start_ns", std::to_string(kStart)}});
     }
-    for (int64_t number = first; number < first + kStepsInChunk; ++number) add_step(chunk, number, rank == kSlowRank, random);
+    for (int64_t number = first; number < first + kStepsInChunk; ++number)
+      add_step(chunk, number, rank == kSlowRank, random);
     if (first + kStepsInChunk == kSteps) chunk.set_ending({});
     const int64_t now = kStart + (first + kStepsInChunk) * kStepNs;
     bytes += chunk.finish(static_cast<uint64_t>(first / kStepsInChunk), {.now = now, .wall = now});
@@ -73,7 +80,8 @@ int main(int argc, char** argv) try {
   std::filesystem::create_directories(run);
   for (int64_t rank = 0; rank < ranks; ++rank) {
     std::ofstream file(run / ("rank" + std::to_string(rank) + ".steps"), std::ios::binary);
-    if (!(file << capture_of(rank, ranks) << std::flush)) throw std::runtime_error("cannot write to " + run.string());
+    if (!(file << capture_of(rank, ranks) << std::flush))
+      throw std::runtime_error("cannot write to " + run.string());
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -109,14 +109,18 @@ class Bench:
 
     def rank_rows(self, trials: int) -> Iterator[Row]:
         def outcomes(cause: str | None, count: int) -> list[bool]:
-            return [stragglers.trial(self.folder, cause, n, self.options.seed) for n in range(count)]
+            return [
+                stragglers.trial(self.folder, cause, n, self.options.seed) for n in range(count)
+            ]
 
         for cause in stragglers.CAUSES:
             yield Row(f"`straggler` named, with its cause: {cause}", outcomes(cause, trials), 0.95)
         yield Row("Even ranks accused", outcomes(None, 2 * trials), 0.05, at_most=True)
 
     def rows(self, groups: list[str]) -> Iterator[Row]:
-        scores = {group: [*self.trials(group)] for group in groups if group not in ("ranks", "diff")}
+        scores = {
+            group: [*self.trials(group)] for group in groups if group not in ("ranks", "diff")
+        }
         healthy = scores.pop("healthy", [])
         faulty = [result for results in scores.values() for result in results]
         named = [each for result in faulty for each in result.named]

@@ -86,7 +86,13 @@ def trial(parent: Path, cause: str | None, index: int, seed: str) -> bool:
         processes = [
             CONTEXT.Process(
                 target=_rank,
-                args=(folder, rank, style, cause if rank == slowed else None, f"{seed}{cause}{index}"),
+                args=(
+                    folder,
+                    rank,
+                    style,
+                    cause if rank == slowed else None,
+                    f"{seed}{cause}{index}",
+                ),
             )
             for rank in range(_RANKS)
         ]

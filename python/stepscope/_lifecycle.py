@@ -11,7 +11,11 @@ from . import _args, _auto, _children, _exceptions, _frameworks, _operators, _pl
 
 def on_import() -> None:
     _record.set_helpers(
-        _args.to_json, _places.greet_thread, _places.current_task, _operators.on_request, _places.note_group
+        _args.to_json,
+        _places.greet_thread,
+        _places.current_task,
+        _operators.on_request,
+        _places.note_group,
     )
     atexit.register(_on_exit)
     os.register_at_fork(

@@ -198,7 +198,9 @@ class Run:
             "warnings": self._reader.warnings(),
         }
 
-    def _report(self, ranks: Numbers = None, last_ns: int | None = None, scheduler: str | None = None) -> dict[str, Any]:
+    def _report(
+        self, ranks: Numbers = None, last_ns: int | None = None, scheduler: str | None = None
+    ) -> dict[str, Any]:
         """What `stepscope report --json` prints."""
         info = self._describe(self._select_some(None, ranks))
         end_ns = max(process["ending"]["last_seen_ns"] for process in info["processes"])

@@ -43,7 +43,9 @@ struct StepStats {
 
   void merge(StepStats other);
 
-  [[nodiscard]] int64_t count() const { return std::ssize(durations) + static_cast<int64_t>(many.count()); }
+  [[nodiscard]] int64_t count() const {
+    return std::ssize(durations) + static_cast<int64_t>(many.count());
+  }
   [[nodiscard]] Percentiles percentiles() const;
 
   // What all ranks together get done in a second.

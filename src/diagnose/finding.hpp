@@ -38,14 +38,16 @@ struct Finding {
   std::vector<ThreadStack> stacks;
 
   [[nodiscard]] bool lists(std::string_view name, int64_t step) const {
-    return name == step_name &&
-           std::ranges::any_of(steps, [&](const format::Range& range) { return range.contains(step); });
+    return name == step_name && std::ranges::any_of(steps, [&](const format::Range& range) {
+             return range.contains(step);
+           });
   }
 
   // The evidence under `key`, if it is text.
   [[nodiscard]] std::string_view text(std::string_view key) const {
     for (const auto& [name, fact] : evidence) {
-      if (name == key && std::holds_alternative<std::string>(fact)) return std::get<std::string>(fact);
+      if (name == key && std::holds_alternative<std::string>(fact))
+        return std::get<std::string>(fact);
     }
     return {};
   }

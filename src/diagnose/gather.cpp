@@ -116,7 +116,8 @@ void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
 
 }  // namespace
 
-RankFacts gather(const RankView& view, std::optional<std::string_view> only_name, bool among_ranks) {
+RankFacts gather(const RankView& view, std::optional<std::string_view> only_name,
+                 bool among_ranks) {
   RankFacts rank;
   Rows rows(view, only_name, rank.loops);
   for (const read::Process* process : view.processes()) rank.processes[process];

@@ -30,7 +30,9 @@ struct Column {
   float longest = 0;
 
   [[nodiscard]] bool is_scope() const { return role != Role::untracked && role != Role::gap; }
-  [[nodiscard]] bool is_backward() const { return role == Role::scope && path.ends_with("backward"); }
+  [[nodiscard]] bool is_backward() const {
+    return role == Role::scope && path.ends_with("backward");
+  }
   [[nodiscard]] bool is_pause() const { return role >= Role::gc && role <= Role::checkpoint; }
 };
 

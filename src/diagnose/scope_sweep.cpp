@@ -13,7 +13,7 @@ using read::Step;
 // A device that starts or ends this soon after the host had nothing queued.
 constexpr int64_t kPrompt = 200'000;
 constexpr int64_t kLong = 1'000'000;  // shorter scopes' args are not worth a look
-constexpr size_t kMostTracks = 16;     // of which each is charged for other threads' scopes
+constexpr size_t kMostTracks = 16;    // of which each is charged for other threads' scopes
 
 // A stretch of time in one step, or in the gap after it.
 struct Stretch {
@@ -225,10 +225,14 @@ class Sweep {
     Known& known = known_[(parent * 61 + frame.site) % known_.size()];
     if (known.loop != loop || known.parent != parent || known.site != frame.site) [[unlikely]] {
       const size_t column = rows_.column(*loop, parent, site_of(frame));
-      known = {loop, parent, frame.site, static_cast<uint32_t>(column),
+      known = {loop,
+               parent,
+               frame.site,
+               static_cast<uint32_t>(column),
                loop->columns[column].ns.data(),
                among_ranks_ && column != parent &&
-                   (loop->columns[column].role == Role::collective || loop->columns[column].is_backward())};
+                   (loop->columns[column].role == Role::collective ||
+                    loop->columns[column].is_backward())};
     }
     frame.loop = loop;
     frame.column = known.column;
@@ -284,7 +288,8 @@ class Sweep {
       const float time = std::min(static_cast<float>(wait.end - wait.start), backward->ns[row]);
       backward->ns[row] -= time;
       const auto parent = static_cast<size_t>(backward - loop->columns.begin());
-      loop->columns[rows_.column(*loop, parent, {.name = kGradientWait, .cat = "collective"})].ns[row] += time;
+      loop->columns[rows_.column(*loop, parent, {.name = kGradientWait, .cat = "collective"})]
+          .ns[row] += time;
       if (among_ranks_) note_collective(*loop, row, wait);
     }
   }
@@ -361,7 +366,8 @@ class Sweep {
 
 }  // namespace
 
-void add_scopes(const RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts, bool among_ranks) {
+void add_scopes(const RankView& view, uint32_t process, Rows& rows, ProcessFacts& facts,
+                bool among_ranks) {
   Sweep sweep(view, process, rows, facts, among_ranks);
   for (size_t part = 0; part < view.parts().size(); ++part) {
     if (view.parts()[part].process != process) continue;

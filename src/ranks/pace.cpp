@@ -29,11 +29,14 @@ std::vector<Round> rounds_of(const Loop& loop) {
     if (ends[row] == 0) continue;
     if (previous) {
       const int64_t from = thinned ? step.start : ends[*previous];
-      const bool profiled = std::ranges::any_of(
-          loop.process->windows, [&](const auto& window) { return window.slowed(from, ends[row]); });
+      const bool profiled = std::ranges::any_of(loop.process->windows, [&](const auto& window) {
+        return window.slowed(from, ends[row]);
+      });
       const auto length = static_cast<double>(std::max<int64_t>(ends[row] - from, 0));
       const double wait = std::min<double>(waits[row], length);
-      if (!profiled) rounds.push_back({{lap, step.number}, thinned ? row : *previous + 1, row, length - wait, wait});
+      if (!profiled)
+        rounds.push_back(
+            {{lap, step.number}, thinned ? row : *previous + 1, row, length - wait, wait});
     }
     previous = row;
   }

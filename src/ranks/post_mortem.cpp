@@ -17,7 +17,8 @@ constexpr int64_t kDefaultIntervalMs = 250;
 
 bool ended_badly(const Process& process) {
   const read::Ending& ending = process.ending;
-  return ending.state == State::finished ? ending.exit_code.value_or(0) != 0 : ending.state != State::running;
+  return ending.state == State::finished ? ending.exit_code.value_or(0) != 0
+                                         : ending.state != State::running;
 }
 
 bool was_told_to_stop(const Process& process) {
@@ -28,10 +29,17 @@ bool was_told_to_stop(const Process& process) {
 
 // What Gloo, NCCL and the stores say when the other end is gone or silent.
 bool lost_a_peer(std::string_view message) {
-  constexpr std::array kSigns{"by peer", "Timed out waiting", "DistNetworkError", "DistStoreError",
-                              "remote process exited", "ncclRemoteError", "ollective operation timeout",
-                              "Broken pipe", "Application timeout"};
-  const bool from_a_library = message.starts_with("RuntimeError") || message.find("Dist") < message.find(':');
+  constexpr std::array kSigns{"by peer",
+                              "Timed out waiting",
+                              "DistNetworkError",
+                              "DistStoreError",
+                              "remote process exited",
+                              "ncclRemoteError",
+                              "ollective operation timeout",
+                              "Broken pipe",
+                              "Application timeout"};
+  const bool from_a_library =
+      message.starts_with("RuntimeError") || message.find("Dist") < message.find(':');
   return from_a_library && std::ranges::any_of(kSigns, [&](const char* sign) {
            return message.find(sign) != std::string_view::npos;
          });
@@ -42,12 +50,17 @@ bool was_waiting(const Process& process, bool collectives_have_scopes) {
   if (ending.state == State::exception) return lost_a_peer(ending.message);
   if (ending.open.empty()) return false;
   const read::Activity& own = ending.open.front();
-  return own.in_collective || (!collectives_have_scopes && !own.scopes.empty() && own.scopes.back().ends_with("backward"));
+  return own.in_collective || (!collectives_have_scopes && !own.scopes.empty() &&
+                               own.scopes.back().ends_with("backward"));
 }
 
 int64_t uncertainty(const Process& process) {
-  const bool vanished = process.ending.state == State::killed || process.ending.state == State::unknown;
-  return vanished ? std::clamp<int64_t>(process.number("interval_ms").value_or(kDefaultIntervalMs), 0, 3'600'000) * 1'000'000 : 0;
+  const bool vanished =
+      process.ending.state == State::killed || process.ending.state == State::unknown;
+  return vanished ? std::clamp<int64_t>(process.number("interval_ms").value_or(kDefaultIntervalMs),
+                                        0, 3'600'000) *
+                        1'000'000
+                  : 0;
 }
 
 struct Job {
@@ -59,7 +72,8 @@ struct Job {
 void find_first_failure(std::vector<const Process*> failed, PostMortem& found) {
   const auto has_cause = [](const Process* process) {
     const read::Ending& ending = process->ending;
-    return ending.state == State::exception || ending.signal || ending.exit_code || ending.out_of_memory;
+    return ending.state == State::exception || ending.signal || ending.exit_code ||
+           ending.out_of_memory;
   };
   std::ranges::stable_sort(failed, {}, [&](const Process* process) {
     return process->ending.last_seen + (has_cause(process) ? 0 : 2 * uncertainty(*process));
@@ -68,10 +82,12 @@ void find_first_failure(std::vector<const Process*> failed, PostMortem& found) {
   found.how = "failed";
   found.first = {&first};
   for (const Process* other : std::span(failed).subspan(1)) {
-    const bool same_fault = first.ending.state == State::exception && other->ending.message == first.ending.message;
+    const bool same_fault =
+        first.ending.state == State::exception && other->ending.message == first.ending.message;
     if (same_fault) {
       found.first.push_back(other);
-    } else if (has_cause(other) == has_cause(&first) && other->ending.last_seen <= first.ending.last_seen + uncertainty(first)) {
+    } else if (has_cause(other) == has_cause(&first) &&
+               other->ending.last_seen <= first.ending.last_seen + uncertainty(first)) {
       found.certain = false;
     }
   }
@@ -79,7 +95,8 @@ void find_first_failure(std::vector<const Process*> failed, PostMortem& found) {
 
 std::optional<PostMortem> examine(const Job& job) {
   const bool scoped = std::ranges::any_of(job.mains, [](const Process* process) {
-    return !process->text("auto").empty() || (!process->ending.open.empty() && process->ending.open.front().in_collective);
+    return !process->text("auto").empty() ||
+           (!process->ending.open.empty() && process->ending.open.front().in_collective);
   });
   PostMortem found{.attempt = job.mains.front()->attempt};
   std::vector<const Process*> failed;
@@ -121,20 +138,26 @@ std::optional<PostMortem> examine(const Job& job) {
 
 void fold_hangs(const PostMortem& found, diagnose::Findings& findings) {
   if (found.first.empty()) return;
-  const auto is_hang = [&](const Finding& finding) { return finding.kind == "hang" && finding.attempt == found.attempt; };
-  const auto only_waited = [&](const Finding& finding) { return is_hang(finding) && std::ranges::includes(found.waiting, finding.ranks); };
-  const auto own = std::ranges::find_if(findings, [&](const Finding& finding) { return is_hang(finding) && !only_waited(finding); });
+  const auto is_hang = [&](const Finding& finding) {
+    return finding.kind == "hang" && finding.attempt == found.attempt;
+  };
+  const auto only_waited = [&](const Finding& finding) {
+    return is_hang(finding) && std::ranges::includes(found.waiting, finding.ranks);
+  };
+  const auto own = std::ranges::find_if(
+      findings, [&](const Finding& finding) { return is_hang(finding) && !only_waited(finding); });
   if (own == findings.end()) {
     for (Finding& finding : findings) {
       if (only_waited(finding)) {
-        finding.advice = "It was waiting for rank " + std::to_string(found.first.front()->rank) + ", which " +
-                         std::string(found.how) + " first: see how that one ended.";
+        finding.advice = "It was waiting for rank " + std::to_string(found.first.front()->rank) +
+                         ", which " + std::string(found.how) + " first: see how that one ended.";
       }
     }
     return;
   }
   if (!found.waiting.empty()) {
-    own->summary += " " + diagnose::say::count(found.waiting.size(), "other rank") + " only waited for it.";
+    own->summary +=
+        " " + diagnose::say::count(found.waiting.size(), "other rank") + " only waited for it.";
     own->evidence.emplace_back("waiting_ranks", std::ssize(found.waiting));
   }
   std::erase_if(findings, only_waited);
@@ -142,21 +165,26 @@ void fold_hangs(const PostMortem& found, diagnose::Findings& findings) {
 
 }  // namespace
 
-std::vector<PostMortem> find_first_to_fail(const read::Run& run, const read::Selection& selection, diagnose::Findings& findings) {
+std::vector<PostMortem> find_first_to_fail(const read::Run& run, const read::Selection& selection,
+                                           diagnose::Findings& findings) {
   std::map<int64_t, Job> jobs;
   for (const read::Rank& rank : run.ranks(selection)) {
     // Of a launcher and the rank that it started, or of several recordings, the last to step.
     const Process* main = *std::ranges::max_element(rank, {}, [](const Process* process) {
-      return std::tuple(!process->worker, process->ending.last_finished.has_value(), process->start);
+      return std::tuple(!process->worker, process->ending.last_finished.has_value(),
+                        process->start);
     });
     if (main->text("imported").empty()) jobs[main->attempt].mains.push_back(main);
   }
   for (const Finding& finding : findings) {
-    if (finding.kind == "hang") jobs[finding.attempt].hung.insert(finding.ranks.begin(), finding.ranks.end());
+    if (finding.kind == "hang")
+      jobs[finding.attempt].hung.insert(finding.ranks.begin(), finding.ranks.end());
   }
   std::vector<PostMortem> all;
   for (const auto& [attempt, job] : jobs) {
-    if (job.mains.empty() || (job.mains.size() < 2 && job.mains.front()->number("world_size").value_or(1) < 2)) continue;
+    if (job.mains.empty() ||
+        (job.mains.size() < 2 && job.mains.front()->number("world_size").value_or(1) < 2))
+      continue;
     if (auto found = examine(job)) {
       fold_hangs(*found, findings);
       all.push_back(std::move(*found));

@@ -11,7 +11,7 @@ struct PostMortem {
   // Failed, hung, or left while the others went on; empty if no rank stands out.
   std::vector<const read::Process*> first;
   std::string_view how;
-  bool certain = true;  // else others stopped too close to it to be sure of the order
+  bool certain = true;           // else others stopped too close to it to be sure of the order
   std::vector<int64_t> waiting;  // in a collective
   std::vector<int64_t> stopped;  // elsewhere, and later
 };

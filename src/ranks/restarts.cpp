@@ -26,13 +26,15 @@ std::map<std::string, Extent> extents_of(const Attempt& attempt) {
   for (size_t index = 0; index <= process.capture.last(); ++index) {
     if (process.capture.chunks()[index].header.step_count > 0) chunks.push_back(index);
   }
-  if (chunks.size() > 2 * kChunksAtEachEnd) chunks.erase(chunks.begin() + kChunksAtEachEnd, chunks.end() - kChunksAtEachEnd);
+  if (chunks.size() > 2 * kChunksAtEachEnd)
+    chunks.erase(chunks.begin() + kChunksAtEachEnd, chunks.end() - kChunksAtEachEnd);
   std::map<std::string, Extent> extents;
   for (const size_t index : chunks) {
     process.capture.with_chunk(index, [&](const format::Chunk& chunk) {
       chunk.for_each_step(format::RecordType::steps, [&](const format::Step& step) {
         if (step.unfinished) return;
-        Extent& extent = extents.try_emplace(std::string(chunk.strings[step.name]), Extent{step}).first->second;
+        Extent& extent =
+            extents.try_emplace(std::string(chunk.strings[step.name]), Extent{step}).first->second;
         extent.last = step;
         extent.time += step.duration;
       });
@@ -44,21 +46,24 @@ std::map<std::string, Extent> extents_of(const Attempt& attempt) {
 bool ended_badly(const Attempt& attempt) {
   return std::ranges::any_of(attempt.processes, [](const Process* process) {
     const read::Ending& ending = process->ending;
-    return !process->worker && (ending.state != read::State::finished || ending.exit_code.value_or(0) != 0);
+    return !process->worker &&
+           (ending.state != read::State::finished || ending.exit_code.value_or(0) != 0);
   });
 }
 
 std::optional<Restart> restart_of(const Attempt& before, const Attempt& after) {
   const Process& earlier = *before.processes.front();
   const Process& later = *after.processes.front();
-  const bool relaunched = earlier.text("job") == later.text("job") && earlier.text("restart") != later.text("restart");
+  const bool relaunched =
+      earlier.text("job") == later.text("job") && earlier.text("restart") != later.text("restart");
   if (!relaunched && after.start < before.last_seen) return std::nullopt;
   Restart restart{after.number, before.number, after.start - before.last_seen};
   const auto old_extents = extents_of(before);
   const auto new_extents = extents_of(after);
   bool resumes = false;
   if (!old_extents.empty()) {
-    const auto& [name, old] = *std::ranges::max_element(old_extents, {}, [](const auto& entry) { return entry.second.time; });
+    const auto& [name, old] = *std::ranges::max_element(
+        old_extents, {}, [](const auto& entry) { return entry.second.time; });
     restart.step_name = name;
     restart.last_step = old.last.number;
     restart.downtime_ns = after.start - (old.last.start + old.last.duration);
@@ -67,7 +72,10 @@ std::optional<Restart> restart_of(const Attempt& before, const Attempt& after) {
       restart.first_step = first.number;
       restart.downtime_ns += first.start - after.start;
       const int64_t redone_until = std::min(old.last.number, now->second.last.number);
-      restart.redone_steps = std::max<int64_t>(format::wrapping_sub(redone_until, std::max(first.number, old.first.number)), -1) + 1;
+      restart.redone_steps =
+          std::max<int64_t>(
+              format::wrapping_sub(redone_until, std::max(first.number, old.first.number)), -1) +
+          1;
       resumes = first.number > old.first.number;
     }
   }
@@ -82,8 +90,10 @@ std::vector<Restart> find_restarts(const read::Run& run) {
   std::vector<Restart> restarts;
   const Attempt* before = nullptr;
   for (const Attempt& attempt : run.attempts()) {
-    if (std::ranges::none_of(attempt.processes, &Process::has_data) && !ended_badly(attempt)) continue;
-    if (const auto restart = before != nullptr ? restart_of(*before, attempt) : std::nullopt) restarts.push_back(*restart);
+    if (std::ranges::none_of(attempt.processes, &Process::has_data) && !ended_badly(attempt))
+      continue;
+    if (const auto restart = before != nullptr ? restart_of(*before, attempt) : std::nullopt)
+      restarts.push_back(*restart);
     before = &attempt;
   }
   return restarts;

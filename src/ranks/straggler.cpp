@@ -23,12 +23,18 @@ constexpr double kLeastShare = 0.015;
 
 class Inquiry {
  public:
-  Inquiry(std::map<int64_t, read::Rank> ranks, const read::Selection& selection, std::string step_name, const Pace& pace)
-      : ranks_(std::move(ranks)), selection_(selection), step_name_(std::move(step_name)), pace_(pace), total_(pace.total_ns()) {
+  Inquiry(std::map<int64_t, read::Rank> ranks, const read::Selection& selection,
+          std::string step_name, const Pace& pace)
+      : ranks_(std::move(ranks)),
+        selection_(selection),
+        step_name_(std::move(step_name)),
+        pace_(pace),
+        total_(pace.total_ns()) {
     Times lengths;
     for (const Pace::Cell& cell : pace.cells) {
       late_.push_back(static_cast<float>(cell.lateness()));
-      lengths.push_back(static_cast<float>((cell.own + cell.wait) / static_cast<double>(cell.ranks)));
+      lengths.push_back(
+          static_cast<float>((cell.own + cell.wait) / static_cast<double>(cell.ranks)));
     }
     typical_ = diagnose::median(lengths);
     by_own_ = pace.ranks;
@@ -39,7 +45,8 @@ class Inquiry {
     const auto tally = tally_of(rows_later_than(kLeastLead * typical_));
     for (const auto& [cost, rank] : std::span(tally).first(std::min(tally.size(), kMostSuspects))) {
       // Of many slow ranks, each is last only now and then.
-      if (cost * static_cast<double>(alike(rank).size()) >= kLeastShare * total_) find_lasting(rank);
+      if (cost * static_cast<double>(alike(rank).size()) >= kLeastShare * total_)
+        find_lasting(rank);
     }
     merge_turns();
     find_scattered();
@@ -66,7 +73,8 @@ class Inquiry {
     std::vector<int64_t> ranks{rank};
     for (const Pace::Rank& other : by_own_) {
       const double its = other.own - usual;
-      if (other.rank != rank && above > kLeastLead * typical_ && its > 0.6 * above) ranks.push_back(other.rank);
+      if (other.rank != rank && above > kLeastLead * typical_ && its > 0.6 * above)
+        ranks.push_back(other.rank);
     }
     return ranks;
   }
@@ -89,7 +97,8 @@ class Inquiry {
   }
 
   [[nodiscard]] Charge new_charge(Pattern pattern, std::vector<int64_t> ranks) const {
-    return {.pattern = pattern, .ranks = std::move(ranks), .typical_ns = typical_, .total_ns = total_};
+    return {
+        .pattern = pattern, .ranks = std::move(ranks), .typical_ns = typical_, .total_ns = total_};
   }
 
   bool try_charge(const Charge& charge) {
@@ -121,7 +130,8 @@ class Inquiry {
     Times leads;
     for (const Pace::Cell& cell : pace_.cells) {
       const Round* round = read(rank).round_of(cell.step);
-      leads.push_back(round != nullptr ? static_cast<float>(cell.lead(round->own, round->wait)) : 0);
+      leads.push_back(round != nullptr ? static_cast<float>(cell.lead(round->own, round->wait))
+                                       : 0);
     }
     std::vector<size_t> rows;
     if (is_always_late(leads)) {
@@ -133,7 +143,8 @@ class Inquiry {
     for (float& lead : rest) lead = std::max(lead, 0.0F);
     for (size_t round = 0; round < kMostEpisodes; ++round) {
       const auto level = diagnose::fit_level(rest);
-      if (!level || level->mean_rise() < kLeastLead * typical_ || level->rise < 3 * level->noise) return;
+      if (!level || level->mean_rise() < kLeastLead * typical_ || level->rise < 3 * level->noise)
+        return;
       rows = level->claim().rows;
       charge_rows(new_charge(Pattern::episode, alike(rank)), rows, leads);
       for (const size_t row : rows) rest[row] = static_cast<float>(level->base);
@@ -147,10 +158,14 @@ class Inquiry {
     size_t spared = 0;
     for (size_t part = 0; part < parts; ++part) {
       const size_t first = part * leads.size() / parts;
-      spared += diagnose::median(leads.subspan(first, (part + 1) * leads.size() / parts - first)) < usual / 4 ? 1 : 0;
+      spared += diagnose::median(leads.subspan(first, (part + 1) * leads.size() / parts - first)) <
+                        usual / 4
+                    ? 1
+                    : 0;
     }
     const auto ahead = std::ranges::count_if(leads, [](float lead) { return lead > 0; });
-    return usual >= kLeastLead * typical_ && spared <= parts / 8 && ahead * 10 >= std::ssize(leads) * 6;
+    return usual >= kLeastLead * typical_ && spared <= parts / 8 &&
+           ahead * 10 >= std::ssize(leads) * 6;
   }
 
   // Episodes of one cause become one finding, which rotates if they are of several ranks.
@@ -176,7 +191,8 @@ class Inquiry {
     const int64_t most = tally.front().second;
     const bool fixed = tally.front().first >= (by_own_.size() > 2 ? 0.6 : 0.75) * claim.cost();
     Charge charge = new_charge(fixed ? Pattern::spikes : Pattern::rotating, {most});
-    for (size_t index = 1; !fixed && index < tally.size(); ++index) charge.ranks.push_back(tally[index].second);
+    for (size_t index = 1; !fixed && index < tally.size(); ++index)
+      charge.ranks.push_back(tally[index].second);
     for (const size_t row : claim.rows) {
       const Pace::Cell& cell = pace_.cells[row];
       if (cell.last_rank != most && fixed) continue;
@@ -205,15 +221,18 @@ bool blames_the_same_time(const Finding& finding, const Finding& straggler) {
     return false;
   }
   const bool on_culprits = std::ranges::includes(straggler.ranks, finding.ranks);
-  if (finding.may_be_waiting && (!on_culprits || straggler.text("culprit") == "rotating")) return true;
-  const bool same_cause = finding.scope == straggler.scope || finding.kind == straggler.text("cause");
+  if (finding.may_be_waiting && (!on_culprits || straggler.text("culprit") == "rotating"))
+    return true;
+  const bool same_cause =
+      finding.scope == straggler.scope || finding.kind == straggler.text("cause");
   return std::ranges::binary_search(straggler.ranks, finding.rank) && same_cause &&
          finding.cost <= straggler.cost + straggler.cost / 2;
 }
 
 }  // namespace
 
-void find_stragglers(const read::Run& run, const read::Selection& selection, const Paces& paces, Findings& findings) {
+void find_stragglers(const read::Run& run, const read::Selection& selection, const Paces& paces,
+                     Findings& findings) {
   for (const auto& [key, pace] : paces) {
     if (pace.ranks.size() < 2 || pace.cells.size() < kFewestRounds) continue;
     std::map<int64_t, read::Rank> ranks;

@@ -28,17 +28,20 @@ Sums sum_over(const RowPairs& rows, std::span<const float> own, std::span<const 
 }
 
 bool says_how_much(std::string_view metric) {
-  constexpr std::array kParts{"token", "len", "batch", "size", "sample", "atom", "particle", "cell", "edge"};
+  constexpr std::array kParts{"token", "len",      "batch", "size", "sample",
+                              "atom",  "particle", "cell",  "edge"};
   return std::ranges::any_of(
       kParts, [&](const char* part) { return metric.find(part) != std::string_view::npos; });
 }
 
 }  // namespace
 
-Suspect::Suspect(const read::Rank& processes, const read::Selection& selection, const std::string& step_name)
+Suspect::Suspect(const read::Rank& processes, const read::Selection& selection,
+                 const std::string& step_name)
     : view_(processes, selection), facts_(diagnose::gather(view_)) {
   for (Loop& loop : facts_.loops) {
-    if (loop_ != nullptr || loop.name != step_name || loop.thinned || loop.process->worker) continue;
+    if (loop_ != nullptr || loop.name != step_name || loop.thinned || loop.process->worker)
+      continue;
     rounds_ = rounds_of(loop);
     if (!rounds_.empty()) loop_ = &loop;
   }
@@ -47,7 +50,8 @@ Suspect::Suspect(const read::Rank& processes, const read::Selection& selection, 
   run_queue_.resize(loop_->size());
   ledger.for_each_window("run_queue_ns", [&](int64_t from, int64_t until, double waited) {
     ledger.for_each_row(from, until, [&](size_t row, double part) {
-      run_queue_[row] += static_cast<float>(waited * part * ledger.span(row) / static_cast<double>(until - from));
+      run_queue_[row] +=
+          static_cast<float>(waited * part * ledger.span(row) / static_cast<double>(until - from));
     });
   });
   reference_ = ledger.core_speed;
@@ -60,7 +64,8 @@ const Round* Suspect::round_of(const StepId& step) const {
   return found != rounds_.end() && found->step == step ? &*found : nullptr;
 }
 
-Suspect::RowPairs Suspect::pair_rows(const Suspect& peer, std::span<const StepId> steps, size_t back) const {
+Suspect::RowPairs Suspect::pair_rows(const Suspect& peer, std::span<const StepId> steps,
+                                     size_t back) const {
   RowPairs rows;
   for (const StepId& step : steps) {
     const Round* own = round_of(step);
@@ -68,7 +73,8 @@ Suspect::RowPairs Suspect::pair_rows(const Suspect& peer, std::span<const StepId
     if (own == nullptr || other == nullptr) continue;
     const size_t length = std::min(own->row - own->first_row, other->row - other->first_row) + 1;
     for (size_t before = length + back; before-- > back;) {
-      if (before <= std::min(own->row, other->row)) rows.emplace_back(own->row - before, other->row - before);
+      if (before <= std::min(own->row, other->row))
+        rows.emplace_back(own->row - before, other->row - before);
     }
   }
   return rows;
@@ -96,7 +102,8 @@ void Suspect::find_column(const Suspect& peer, const RowPairs& rows, Excess& exc
     rest.peer += sums[index].peer;
   }
   const double pace = rest.peer > 0 ? std::max(rest.own / rest.peer, 1.0) : excess.core_slowness;
-  excess.beyond_its_pace = sums[*excess.column].own - sums[*excess.column].peer * std::max(pace, 1.0);
+  excess.beyond_its_pace =
+      sums[*excess.column].own - sums[*excess.column].peer * std::max(pace, 1.0);
 }
 
 void Suspect::find_size(const Suspect& peer, const RowPairs& rows, Excess& excess) const {
@@ -107,10 +114,12 @@ void Suspect::find_size(const Suspect& peer, const RowPairs& rows, Excess& exces
     excess.size = sums.own / static_cast<double>(rows.size());
     excess.peer_size = sums.peer / static_cast<double>(rows.size());
   };
-  if (loop_->work_unit == peer.loop().work_unit) consider(loop_->work_unit, loop_->work, peer.loop().work);
+  if (loop_->work_unit == peer.loop().work_unit)
+    consider(loop_->work_unit, loop_->work, peer.loop().work);
   for (const auto& [name, values] : loop_->metrics) {
     const auto theirs = peer.loop().metrics.find(name);
-    if (says_how_much(name) && theirs != peer.loop().metrics.end()) consider(name, values, theirs->second);
+    if (says_how_much(name) && theirs != peer.loop().metrics.end())
+      consider(name, values, theirs->second);
   }
 }
 
@@ -121,7 +130,8 @@ Suspect::Excess Suspect::excess_over(const Suspect& peer, std::span<const StepId
     const RowPairs rows = pair_rows(peer, steps, back);
     Excess excess;
     const Sums reference = sum_over(rows, reference_, peer.reference_);
-    if (reference.own > 0 && reference.peer > 0) excess.core_slowness = reference.own / reference.peer;
+    if (reference.own > 0 && reference.peer > 0)
+      excess.core_slowness = reference.own / reference.peer;
     find_column(peer, rows, excess);
     if (back > 0 && excess.in_column < 1.25 * best.in_column) break;
     const Sums run_queue = sum_over(rows, run_queue_, peer.run_queue_);

@@ -8,7 +8,8 @@ namespace stepscope::ranks {
 
 class Suspect {
  public:
-  Suspect(const read::Rank& processes, const read::Selection& selection, const std::string& step_name);
+  Suspect(const read::Rank& processes, const read::Selection& selection,
+          const std::string& step_name);
 
   // What it did more than `peer` in some rounds.
   struct Excess {
@@ -32,7 +33,8 @@ class Suspect {
  private:
   using RowPairs = std::vector<std::pair<size_t, size_t>>;  // its own, and the peer's
 
-  [[nodiscard]] RowPairs pair_rows(const Suspect& peer, std::span<const StepId> steps, size_t back) const;
+  [[nodiscard]] RowPairs pair_rows(const Suspect& peer, std::span<const StepId> steps,
+                                   size_t back) const;
   void find_column(const Suspect& peer, const RowPairs& rows, Excess& excess) const;
   void find_size(const Suspect& peer, const RowPairs& rows, Excess& excess) const;
 

@@ -18,7 +18,8 @@ struct Charge {
   double total_ns = 0;               // of all rounds
 };
 
-std::optional<diagnose::Finding> judge(const Charge& charge, const Suspect& suspect, const Suspect& peer);
+std::optional<diagnose::Finding> judge(const Charge& charge, const Suspect& suspect,
+                                       const Suspect& peer);
 
 // Two episodes of one cause. If they are of two ranks, the straggler rotates.
 void join_episodes(diagnose::Finding& finding, const diagnose::Finding& other);

@@ -118,7 +118,8 @@ bool is_clear(const Estimate& found, const Process& process, const Process& refe
 void align_clocks(std::span<Process* const> attempt) {
   std::map<int64_t, Process*> by_rank;
   for (Process* process : attempt) {
-    if (!process->worker && process->ending.last_finished) by_rank.try_emplace(process->rank, process);
+    if (!process->worker && process->ending.last_finished)
+      by_rank.try_emplace(process->rank, process);
   }
   if (by_rank.size() < 2) return;
   std::vector<Process*> mains;
@@ -129,7 +130,8 @@ void align_clocks(std::span<Process* const> attempt) {
   size_t first = 0;
   for (; first < std::min<size_t>(mains.size(), 4); ++first) {
     times.clear();
-    for (const auto& [name, step, time] : first_meetings(*mains[first])) times.insert({{name, step}, time});
+    for (const auto& [name, step, time] : first_meetings(*mains[first]))
+      times.insert({{name, step}, time});
     if (times.size() >= kFewestSteps) break;
   }
   if (times.size() < kFewestSteps) return;
@@ -144,9 +146,9 @@ void align_clocks(std::span<Process* const> attempt) {
     if (estimates[index]) known.push_back(index);
   }
   std::ranges::stable_sort(known, {}, [&](size_t index) { return estimates[index]->offset; });
-  const size_t middle = std::ranges::min(
-      {known[(known.size() - 1) / 2], known[known.size() / 2]}, {},
-      [&](size_t index) { return std::abs(estimates[index]->offset); });
+  const size_t middle =
+      std::ranges::min({known[(known.size() - 1) / 2], known[known.size() / 2]}, {},
+                       [&](size_t index) { return std::abs(estimates[index]->offset); });
   const Estimate usual = *estimates[middle];
 
   std::map<int64_t, int64_t> offsets;  // by rank

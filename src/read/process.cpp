@@ -174,7 +174,8 @@ std::optional<int64_t> Process::number(std::string_view key) const { return to_n
 
 std::optional<int64_t> Process::time(std::string_view key) const {
   const auto stored = number(key);
-  return stored ? std::optional(format::wrapping_sub(*stored, capture.clock_ahead())) : std::nullopt;
+  return stored ? std::optional(format::wrapping_sub(*stored, capture.clock_ahead()))
+                : std::nullopt;
 }
 
 Activity Process::last_activity() const {

@@ -33,8 +33,7 @@ class RankView {
     // Without the readings of a GPU that the process turned out not to use.
     template <class Visit>
     void for_each_value(Visit visit) const {
-      const int64_t wrong_until =
-          process.time(format::kWrongGpuProperty).value_or(format::kLowest);
+      const int64_t wrong_until = process.time(format::kWrongGpuProperty).value_or(format::kLowest);
       chunk.for_each_value([&](const format::Value& value) {
         if (value.time < wrong_until) [[unlikely]] {
           const format::Series& series = chunk.series[value.series];

@@ -105,8 +105,8 @@ Run::Run(const fs::path& path, std::string_view attempt) {
 }
 
 Run::Share Run::share_of(const Process& process) {
-  return {fs::absolute(process.capture.path()), process.attempt, process.rank, process.index,
-          process.capture.clock_ahead(), process.ending.state};
+  return {fs::absolute(process.capture.path()), process.attempt,     process.rank, process.index,
+          process.capture.clock_ahead(),        process.ending.state};
 }
 
 Run::Run(std::span<const Share> shares) {

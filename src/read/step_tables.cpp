@@ -209,7 +209,9 @@ std::vector<format::Series> step_columns(std::span<const Rank> ranks, const Sele
   SeriesNames seen;
   const auto note = [&](const format::Chunk& chunk) {
     for (const format::Series& series : chunk.series) {
-      if (series.kind == format::SeriesKind::unknown || columns.size() > kMostValueColumns || seen.find(series) != nullptr) continue;
+      if (series.kind == format::SeriesKind::unknown || columns.size() > kMostValueColumns ||
+          seen.find(series) != nullptr)
+        continue;
       seen.add(series);
       columns.push_back(series);
     }

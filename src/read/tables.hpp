@@ -29,7 +29,7 @@ class TableStream {
   // With `whole_ranks`, a piece is a rank, and so in order. Throws ReadError for an unknown name.
   // `columns` are for steps, where the table is a part of a larger one.
   TableStream(const Run& run, Selection selection, std::string_view name, bool whole_ranks,
- std::optional<std::vector<format::Series>> columns = {});
+              std::optional<std::vector<format::Series>> columns = {});
   TableStream(const TableStream&) = delete;
   TableStream& operator=(const TableStream&) = delete;
   ~TableStream();

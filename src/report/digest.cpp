@@ -8,7 +8,8 @@ namespace {
 
 constexpr size_t kMostBlocks = 256;
 
-Digest digest_rank(const read::Rank& rank, const read::Selection& selection, Parts parts, bool among_ranks) {
+Digest digest_rank(const read::Rank& rank, const read::Selection& selection, Parts parts,
+                   bool among_ranks) {
   Digest digest;
   {
     const read::RankView view(rank, selection);
@@ -47,7 +48,8 @@ void Digest::merge(Digest other) {
 
 std::vector<std::span<const read::Rank>> blocks_of(std::span<const read::Rank> ranks) {
   // Up to 16 ranks a block before there are more blocks, once there are 16.
-  const size_t count = std::min({ranks.size(), std::max<size_t>(ranks.size() / 16, 16), kMostBlocks});
+  const size_t count =
+      std::min({ranks.size(), std::max<size_t>(ranks.size() / 16, 16), kMostBlocks});
   std::vector<std::span<const read::Rank>> blocks;
   for (size_t block = 0; block < count; ++block) {
     const size_t first = block * ranks.size() / count;
@@ -56,19 +58,23 @@ std::vector<std::span<const read::Rank>> blocks_of(std::span<const read::Rank> r
   return blocks;
 }
 
-Digest digest_block(std::span<const read::Rank> block, const read::Selection& selection, Parts parts, bool among_ranks) {
-  return read::parallel_reduce<Digest>(
-      block.size(), [&](size_t index) { return digest_rank(block[index], selection, parts, among_ranks); });
+Digest digest_block(std::span<const read::Rank> block, const read::Selection& selection,
+                    Parts parts, bool among_ranks) {
+  return read::parallel_reduce<Digest>(block.size(), [&](size_t index) {
+    return digest_rank(block[index], selection, parts, among_ranks);
+  });
 }
 
 Digest digest_run(const read::Run& run, const read::Selection& selection, Parts parts) {
   const std::vector<read::Rank> ranks = run.ranks(selection);
   const auto blocks = blocks_of(ranks);
-  return read::parallel_reduce<Digest>(
-      blocks.size(), [&](size_t index) { return digest_block(blocks[index], selection, parts, ranks.size() > 1); });
+  return read::parallel_reduce<Digest>(blocks.size(), [&](size_t index) {
+    return digest_block(blocks[index], selection, parts, ranks.size() > 1);
+  });
 }
 
-Report conclude(const read::Run& run, const read::Selection& selection, Digest digest, Parts parts) {
+Report conclude(const read::Run& run, const read::Selection& selection, Digest digest,
+                Parts parts) {
   Report report{.diagnosis = std::move(digest.diagnosis), .paces = std::move(digest.paces)};
   diagnose::Findings& findings = report.diagnosis.findings;
   read::parallel_for(parts == Parts::all ? 2 : 1, [&](size_t task, size_t /*worker*/) {
@@ -80,7 +86,8 @@ Report conclude(const read::Run& run, const read::Selection& selection, Digest d
     report.post_mortems = ranks::find_first_to_fail(run, selection, findings);
   });
   std::ranges::stable_sort(findings, std::greater(), &diagnose::Finding::cost);
-  report.summary.warnings.insert(report.summary.warnings.begin(), digest.warnings.begin(), digest.warnings.end());
+  report.summary.warnings.insert(report.summary.warnings.begin(), digest.warnings.begin(),
+                                 digest.warnings.end());
   return report;
 }
 
@@ -88,9 +95,11 @@ diagnose::Why explain_step(const read::Run& run, const read::Selection& selectio
   diagnose::Why why = diagnose::explain_step(run, selection.ranks, selection.step_name, number);
   const read::Selection whole{.ranks = selection.ranks};
   if (run.ranks(whole).size() < 2) return why;
-  const Report report = conclude(run, whole, digest_run(run, whole, Parts::findings), Parts::findings);
+  const Report report =
+      conclude(run, whole, digest_run(run, whole, Parts::findings), Parts::findings);
   for (const diagnose::Finding& finding : report.diagnosis.findings) {
-    if (finding.kind == "straggler" && finding.attempt == why.attempt && finding.lists(why.step_name, number)) {
+    if (finding.kind == "straggler" && finding.attempt == why.attempt &&
+        finding.lists(why.step_name, number)) {
       why.findings.insert(why.findings.begin(), finding);
     }
   }

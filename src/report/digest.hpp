@@ -26,7 +26,8 @@ std::vector<std::span<const read::Rank>> blocks_of(std::span<const read::Rank> r
 
 enum class Parts : uint8_t { all, findings };
 
-Digest digest_block(std::span<const read::Rank> block, const read::Selection& selection, Parts parts, bool among_ranks);
+Digest digest_block(std::span<const read::Rank> block, const read::Selection& selection,
+                    Parts parts, bool among_ranks);
 Digest digest_run(const read::Run& run, const read::Selection& selection, Parts parts);
 
 struct Report {

@@ -19,24 +19,28 @@ concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T> ||
                 OneOf<T, format::Range, analyze::ValueStats, ranks::Pace::Cell, ranks::Pace::Rank>;
 
 // A structured binding names every member, so a new one cannot be forgotten here.
-#define STEPSCOPE_MEMBERS(Type, ...)   \
-  auto members(Type& whole) {          \
-    auto& [__VA_ARGS__] = whole;       \
-    return std::tie(__VA_ARGS__);      \
+#define STEPSCOPE_MEMBERS(Type, ...) \
+  auto members(Type& whole) {        \
+    auto& [__VA_ARGS__] = whole;     \
+    return std::tie(__VA_ARGS__);    \
   }
 STEPSCOPE_MEMBERS(Digest, totals, diagnosis, paces, warnings)
 STEPSCOPE_MEMBERS(analyze::Totals, tree, values, steps, out_of_memory)
 STEPSCOPE_MEMBERS(analyze::Values, metrics, counters, work, left_some_out)
 STEPSCOPE_MEMBERS(analyze::OutOfMemory, process, time, step, args)
-STEPSCOPE_MEMBERS(analyze::StepStats, durations, many, total, with_scopes, with_scopes_total, gaps, busy, numbers, ranks, slowest, trend, trend_source)
+STEPSCOPE_MEMBERS(analyze::StepStats, durations, many, total, with_scopes, with_scopes_total, gaps,
+                  busy, numbers, ranks, slowest, trend, trend_source)
 STEPSCOPE_MEMBERS(analyze::SlowStep, process, number, start, duration, cause, cause_ns)
 STEPSCOPE_MEMBERS(analyze::Tree::Root, step_name, thread, sequential, hidden)
-STEPSCOPE_MEMBERS(analyze::Tree::Node, total, nested, flops, bytes, durations, measures, index, parent, name, cat, makes_steps, beside_async_device)
-STEPSCOPE_MEMBERS(analyze::MeasureStats, device_calls, device_ns, synced_calls, host_memory, device_memory)
+STEPSCOPE_MEMBERS(analyze::Tree::Node, total, nested, flops, bytes, durations, measures, index,
+                  parent, name, cat, makes_steps, beside_async_device)
+STEPSCOPE_MEMBERS(analyze::MeasureStats, device_calls, device_ns, synced_calls, host_memory,
+                  device_memory)
 STEPSCOPE_MEMBERS(analyze::MemoryStats, calls, delta, peak, exact, source)
 STEPSCOPE_MEMBERS(diagnose::Diagnosis, findings, warm_ups, steps, own_cost_ns, own_share)
 STEPSCOPE_MEMBERS(diagnose::WarmUp, step_name, steps, extra_ns, compile_ns)
-STEPSCOPE_MEMBERS(diagnose::Finding, kind, step_name, steps, cost, share, attempt, rank, ranks, host, scope, where, explained, may_be_waiting, summary, advice, evidence, stacks)
+STEPSCOPE_MEMBERS(diagnose::Finding, kind, step_name, steps, cost, share, attempt, rank, ranks,
+                  host, scope, where, explained, may_be_waiting, summary, advice, evidence, stacks)
 STEPSCOPE_MEMBERS(diagnose::ThreadStack, thread, frames)
 STEPSCOPE_MEMBERS(format::Series, name, unit, kind)
 STEPSCOPE_MEMBERS(ranks::Pace, cells, ranks)
@@ -125,7 +129,9 @@ class Reader {
       if (in_.uint() != 0) value = std::make_unique<Inner>(take<Inner>());
     } else if constexpr (std::same_as<T, diagnose::Finding::Fact>) {
       const uint64_t kind = in_.uint();
-      value = kind == 0 ? T(take<int64_t>()) : kind == 1 ? T(take<double>()) : T(take<std::string>());
+      value = kind == 0   ? T(take<int64_t>())
+              : kind == 1 ? T(take<double>())
+                          : T(take<std::string>());
     } else if constexpr (std::ranges::range<T>) {
       for (size_t left = in_.count(); left > 0; --left) {
         if constexpr (requires { typename T::mapped_type; }) {
@@ -152,6 +158,8 @@ std::string encode(Digest& digest) {
   return std::string(writer.out.view());
 }
 
-Digest decode(std::string_view bytes, const read::Run& run, Texts& texts) { return Reader(bytes, run, texts).take<Digest>(); }
+Digest decode(std::string_view bytes, const read::Run& run, Texts& texts) {
+  return Reader(bytes, run, texts).take<Digest>();
+}
 
 }  // namespace stepscope::report

@@ -16,7 +16,8 @@ using testing::IsEmpty;
 using Change = std::function<void(int64_t rank, Turn&)>;
 
 double own_time(const Turn& turn) {
-  return turn.core_slowness * (turn.data + turn.forward + turn.backward) + turn.pause_ms + turn.unscoped;
+  return turn.core_slowness * (turn.data + turn.forward + turn.backward) + turn.pause_ms +
+         turn.unscoped;
 }
 
 class Ranks : public RunTest {
@@ -28,7 +29,9 @@ class Ranks : public RunTest {
     for (const bool rehearsal : {true, false}) {
       for (int64_t rank = 0; rank < ranks; ++rank) {
         format::Properties all = properties;
-        all.insert({{"rank", std::to_string(rank)}, {"world_size", std::to_string(ranks)}, {"host", "node" + std::to_string(rank)}});
+        all.insert({{"rank", std::to_string(rank)},
+                    {"world_size", std::to_string(ranks)},
+                    {"host", "node" + std::to_string(rank)}});
         FakeLoop& loop = loops.emplace_back(all, start + clocks[rank], rank + 1);
         loop.next_number = first_step;
         loop.run(steps, [&](Turn& turn) {
@@ -54,7 +57,8 @@ class Ranks : public RunTest {
 
   const report::Report& conclude() {
     run = std::make_unique<read::Run>(run_path, "all");
-    return report = report::conclude(*run, {}, report::digest_run(*run, {}, Parts::all), Parts::all);
+    return report =
+               report::conclude(*run, {}, report::digest_run(*run, {}, Parts::all), Parts::all);
   }
 
   // Leaves the rank inside a scope of its next step, for that long.
@@ -85,7 +89,8 @@ TEST_F(Ranks, EvenRanksAreNotAccused) {
 }
 
 TEST_F(Ranks, TheRankThatWaitsLeastIsNamedWithItsCause) {
-  EXPECT_THAT(found([](int64_t rank, Turn& turn) { turn.data += rank == 2 ? 3 : 0; }), ElementsAre("straggler 2-299"));
+  EXPECT_THAT(found([](int64_t rank, Turn& turn) { turn.data += rank == 2 ? 3 : 0; }),
+              ElementsAre("straggler 2-299"));
   EXPECT_EQ(first().rank, 2);
   EXPECT_EQ(first().host, "node2");
   EXPECT_EQ(first().scope, "data");
@@ -123,7 +128,8 @@ TEST_F(Ranks, MoreTokensAreACause) {
 
 TEST_F(Ranks, ThrottlingIsACause) {
   EXPECT_THAT(found([](int64_t rank, Turn& turn) {
-                if (rank == 1 && turn.number % 100 == 30) turn.forward += turn.run_queue = turn.throttled = 90;
+                if (rank == 1 && turn.number % 100 == 30)
+                  turn.forward += turn.run_queue = turn.throttled = 90;
               }),
               ElementsAre("straggler 30 130 230"));
   EXPECT_EQ(first().text("cause"), "throttling");
@@ -140,7 +146,9 @@ TEST_F(Ranks, ARotatingCulpritIsToldFromAFixedOne) {
 }
 
 TEST_F(Ranks, TheRanksOfOneSlowHostAreOneFinding) {
-  EXPECT_THAT(found([](int64_t rank, Turn& turn) { turn.core_slowness = rank / 8 == 2 ? 1.2 : 1; }, 64), ElementsAre("straggler 2-299"));
+  EXPECT_THAT(
+      found([](int64_t rank, Turn& turn) { turn.core_slowness = rank / 8 == 2 ? 1.2 : 1; }, 64),
+      ElementsAre("straggler 2-299"));
   EXPECT_THAT(first().ranks, ElementsAre(16, 17, 18, 19, 20, 21, 22, 23));
   EXPECT_EQ(first().text("cause"), "slow_core");
 }
@@ -157,9 +165,11 @@ TEST_F(Ranks, AClockThatIsSecondsOffIsCorrected) {
   clocks = {{0, ms(7500)}, {3, -ms(40)}};
   EXPECT_THAT(found({}, 5), IsEmpty());
   for (const read::Process* process : run->processes()) {
-    EXPECT_NEAR(static_cast<double>(process->capture.clock_ahead()), static_cast<double>(clocks[process->rank]), 1000);
+    EXPECT_NEAR(static_cast<double>(process->capture.clock_ahead()),
+                static_cast<double>(clocks[process->rank]), 1000);
   }
-  const Numbers starts = numbers(read::steps_table(*run, {.steps = read::NumberSet({{250, 250}})}), "start_ns");
+  const Numbers starts =
+      numbers(read::steps_table(*run, {.steps = read::NumberSet({{250, 250}})}), "start_ns");
   ASSERT_EQ(starts.size(), 5);
   EXPECT_LT(std::ranges::max(starts) - std::ranges::min(starts), 10'000);
 }

@@ -215,7 +215,9 @@ def test_a_loop_that_fetches_ahead_keeps_its_passes_together(job):
         x, y = next(batches)
         loss.backward()
         job.optimizer.step()
-    assert job.finish()["train"][1:] == [["forward", "forward", "data", "backward", "optimizer"]] * 4
+    assert (
+        job.finish()["train"][1:] == [["forward", "forward", "data", "backward", "optimizer"]] * 4
+    )
 
 
 def test_a_loader_on_another_thread_makes_no_steps(job):

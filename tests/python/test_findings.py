@@ -49,7 +49,9 @@ def test_a_stall_gets_its_steps_and_its_line(runs):
     assert (stall["step_name"], stall["steps"]) == ("train", [[20, 20], [40, 40]])
     assert stall["where"] == "program1.py:6 log_metrics"
     assert of_kind(findings, "nonfinite_metric")["steps"] == [[50, 50]]
-    assert [f["cost_ns"] for f in findings] == sorted((f["cost_ns"] for f in findings), reverse=True)
+    assert [f["cost_ns"] for f in findings] == sorted(
+        (f["cost_ns"] for f in findings), reverse=True
+    )
 
 
 def test_the_text_begins_with_the_findings(runs):
@@ -72,7 +74,11 @@ def test_why_sets_a_step_beside_a_typical_one(runs):
 
 @pytest.mark.parametrize(
     ("a", "b", "verdict", "status"),
-    [("fast", "slow", "regressed", 1), ("slow", "fast", "improved", 0), ("slow", "slow", "same", 0)],
+    [
+        ("fast", "slow", "regressed", 1),
+        ("slow", "fast", "improved", 0),
+        ("slow", "slow", "same", 0),
+    ],
 )
 def test_diff_gates(runs, a, b, verdict, status):
     result = command("diff", runs / a, runs / b, "--fail-above", "5%", "--json")

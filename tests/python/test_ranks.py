@@ -89,7 +89,12 @@ def stragglers(path):
 
 
 def test_the_ddp_example_names_its_slow_rank(launch, path):
-    example = [ROOT / "examples/ddp.py", "--steps=60", "--slow-rank=1", f"--store=file://{path}.store"]
+    example = [
+        ROOT / "examples/ddp.py",
+        "--steps=60",
+        "--slow-rank=1",
+        f"--store=file://{path}.store",
+    ]
     done = launch(STEPSCOPE, "run", "-o", path, "--", *launcher(path.parent, 2), *example)
     found = stragglers(path)[0]
     assert (found["rank"], found["host"]) == (1, socket.gethostname())

@@ -44,7 +44,12 @@ def is_loader_worker() -> bool:
 
 def install_steps() -> None:
     _record.set_loop_helpers(
-        torch.is_grad_enabled, is_loader_worker, _parameters.watch, _parameters.check, note_loader, _gradients.watch
+        torch.is_grad_enabled,
+        is_loader_worker,
+        _parameters.watch,
+        _parameters.check,
+        note_loader,
+        _gradients.watch,
     )
     _set_scopes(device=False)
     torch.cuda._lazy_call(functools.partial(_set_scopes, device=True))
@@ -159,4 +164,11 @@ def install_collectives() -> None:
 
 
 # What the engine calls, perhaps between the graphs of a compiled function.
-HOOKS = (_set_scopes, note_loader, is_loader_worker, _parameters.watch, _parameters.check, *_gradients.HOOKS)
+HOOKS = (
+    _set_scopes,
+    note_loader,
+    is_loader_worker,
+    _parameters.watch,
+    _parameters.check,
+    *_gradients.HOOKS,
+)

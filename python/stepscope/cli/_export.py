@@ -31,7 +31,13 @@ def run(options: argparse.Namespace) -> int:
     opened = Run(options.run, options.attempt)
     with progress_bar("exporting") as (show, _):
         warnings = opened._export(
-            options.output, options.format, options.steps, options.ranks, options.table, show, options.scheduler
+            options.output,
+            options.format,
+            options.steps,
+            options.ranks,
+            options.table,
+            show,
+            options.scheduler,
         )
     print_warnings(warnings)
     return 0

@@ -35,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from .._run import Run
 
-    report = Run(options.run, options.attempt)._report(options.ranks, options.last, options.scheduler)
+    report = Run(options.run, options.attempt)._report(
+        options.ranks, options.last, options.scheduler
+    )
     if options.json:
         sort_operators(report["operators"], options.sort_operators)
         print_warnings(report["warnings"])

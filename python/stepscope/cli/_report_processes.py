@@ -78,7 +78,9 @@ def _clock(ns: int) -> str:
 def _place(ending: Json) -> str:
     place = describe_place(ending)
     if ending["step"] is None and ending["last_finished_step"] is not None:
-        after = f" after {say_step(ending['last_finished_step_name'], ending['last_finished_step'])}"
+        after = (
+            f" after {say_step(ending['last_finished_step_name'], ending['last_finished_step'])}"
+        )
         if ending["state"] == "exception":  # on its way out, it ended whatever was open
             after = " in or" + after
         place = after + ("," + place if place else "")

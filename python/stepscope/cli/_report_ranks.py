@@ -119,7 +119,9 @@ def render_restarts(report: Json, terminal: Terminal) -> Iterator[str]:
     down = units.duration(sum(restart["downtime_ns"] for restart in restarts))
     redone = units.counted(sum(restart["redone_steps"] or 0 for restart in restarts), "step")
     yield ""
-    yield terminal.heading(f"{units.counted(len(restarts), 'restart')}: {down} down, {redone} redone")
+    yield terminal.heading(
+        f"{units.counted(len(restarts), 'restart')}: {down} down, {redone} redone"
+    )
     if len(restarts) > _MOST_RESTARTS:
         yield f"  ... {len(restarts) - _MOST_RESTARTS:,} earlier; --json lists them."
     for restart in restarts[-_MOST_RESTARTS:]:

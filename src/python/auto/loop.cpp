@@ -60,7 +60,8 @@ PyObject* is_auto(PyObject* /*module*/, PyObject* /*unused*/) {
 PyObject* set_loop_helpers(PyObject* /*module*/, PyObject* args) {
   LoopHelpers& to = loop_helpers;
   if (PyArg_ParseTuple(args, "OOOOOO", &to.is_grad_enabled, &to.is_loader_worker,
-                       &to.watch_parameters, &to.check_parameters, &to.note_loader, &to.watch_gradients) == 0) {
+                       &to.watch_parameters, &to.check_parameters, &to.note_loader,
+                       &to.watch_gradients) == 0) {
     return nullptr;
   }
   Py_INCREF(args);  // keeps them for good

@@ -1,9 +1,9 @@
 // Findings and `why` as dicts.
 #include <cmath>
 
-#include "report/digest.hpp"
 #include "python/read/convert.hpp"
 #include "read/table.hpp"
+#include "report/digest.hpp"
 
 namespace stepscope::python {
 namespace {
@@ -32,7 +32,7 @@ nb::dict describe_finding(const Finding& finding) {
                     {"rank", finding.rank},
                     {"ranks", list_of(finding.ranks, std::identity())},
                     {"host", unless_empty(finding.host)},
-{"scope", unless_empty(finding.scope)},
+                    {"scope", unless_empty(finding.scope)},
                     {"where", unless_empty(finding.where)},
                     {"explained", finding.explained},
                     {"summary", finding.summary},

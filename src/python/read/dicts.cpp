@@ -279,7 +279,8 @@ nb::dict describe_run(const read::Run& run, const read::Selection& selection) {
                                    {"start_ns", attempt.start},
                                    {"last_seen_ns", attempt.last_seen},
                                    {"processes", attempt.processes.size()},
-                                   {"missing_ranks", list_of(ranks::missing_ranks(attempt), describe_range)}});
+                                   {"missing_ranks",
+                                    list_of(ranks::missing_ranks(attempt), describe_range)}});
                             })},
        {"restarts", list_of(ranks::find_restarts(run), describe_restart)},
        {"processes", list_of(selected, [](const read::Process* process) {

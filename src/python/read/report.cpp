@@ -21,7 +21,8 @@ nb::list describe_paces(const ranks::Paces& paces) {
   for (const auto& [key, pace] : paces) {
     if (pace.ranks.size() < 2) continue;
     std::map<int64_t, int64_t> times_last;
-    for (const ranks::Pace::Cell& cell : pace.cells) times_last[cell.last_rank] += cell.ranks > 1 ? 1 : 0;
+    for (const ranks::Pace::Cell& cell : pace.cells)
+      times_last[cell.last_rank] += cell.ranks > 1 ? 1 : 0;
     const auto describe_rank = [&](const ranks::Pace::Rank& rank) {
       return make_dict({{"rank", rank.rank},
                         {"steps", rank.steps},
@@ -29,13 +30,17 @@ nb::list describe_paces(const ranks::Paces& paces) {
                         {"wait_ns", std::llround(rank.wait)},
                         {"times_last", times_last[rank.rank]}});
     };
-    all.append(make_dict({{"attempt", key.first}, {"step_name", key.second}, {"ranks", list_of(pace.ranks, describe_rank)}}));
+    all.append(make_dict({{"attempt", key.first},
+                          {"step_name", key.second},
+                          {"ranks", list_of(pace.ranks, describe_rank)}}));
   }
   return all;
 }
 
 nb::dict describe_post_mortem(const ranks::PostMortem& found) {
-  const auto numbers = [](const std::vector<int64_t>& ranks) { return list_of(ranks, std::identity()); };
+  const auto numbers = [](const std::vector<int64_t>& ranks) {
+    return list_of(ranks, std::identity());
+  };
   nb::object first = nb::none();
   if (!found.first.empty()) {
     const read::Process& process = *found.first.front();
@@ -49,11 +54,13 @@ nb::dict describe_post_mortem(const ranks::PostMortem& found) {
                        {"step", last.step ? convert(last.step->number) : nb::none()},
                        {"open_scopes", to_list(last.scopes)}});
   }
-  return make_dict({{"attempt", found.attempt},
-                    {"first", first},
-                    {"first_ranks", list_of(found.first, [](const read::Process* process) { return process->rank; })},
-                    {"waiting_ranks", numbers(found.waiting)},
-                    {"stopped_ranks", numbers(found.stopped)}});
+  return make_dict(
+      {{"attempt", found.attempt},
+       {"first", first},
+       {"first_ranks",
+        list_of(found.first, [](const read::Process* process) { return process->rank; })},
+       {"waiting_ranks", numbers(found.waiting)},
+       {"stopped_ranks", numbers(found.stopped)}});
 }
 
 nb::dict describe_report(const report::Report& report) {
@@ -71,7 +78,9 @@ nb::list blocks(const read::Run& run, const read::Selection& selection) {
     for (const read::Rank& rank : block) {
       for (const read::Process* process : rank) {
         const auto share = read::Run::share_of(*process);
-        shares.append(nb::make_tuple(nb::bytes(share.path.c_str(), share.path.native().size()), share.attempt, share.rank, share.index, share.clock_ahead, static_cast<int>(share.state)));
+        shares.append(nb::make_tuple(nb::bytes(share.path.c_str(), share.path.native().size()),
+                                     share.attempt, share.rank, share.index, share.clock_ahead,
+                                     static_cast<int>(share.state)));
       }
     }
     return shares;
@@ -81,15 +90,18 @@ nb::list blocks(const read::Run& run, const read::Selection& selection) {
 std::unique_ptr<read::Run> open_block(const nb::list& block) {
   std::vector<read::Run::Share> shares;
   for (const nb::handle share : block) {
-    shares.push_back({view_of(nb::cast<nb::bytes>(share[0])), nb::cast<int64_t>(share[1]), nb::cast<int64_t>(share[2]),
-                      nb::cast<int64_t>(share[3]), nb::cast<int64_t>(share[4]), static_cast<read::State>(nb::cast<uint8_t>(share[5]))});
+    shares.push_back({view_of(nb::cast<nb::bytes>(share[0])), nb::cast<int64_t>(share[1]),
+                      nb::cast<int64_t>(share[2]), nb::cast<int64_t>(share[3]),
+                      nb::cast<int64_t>(share[4]),
+                      static_cast<read::State>(nb::cast<uint8_t>(share[5]))});
   }
   return unlocked([&] { return std::make_unique<read::Run>(shares); });
 }
 
 nb::bytes digest(const read::Run& block, const read::Selection& selection, bool among_ranks) {
   const std::string bytes = unlocked([&] {
-    report::Digest whole = report::digest_block(block.ranks(selection), selection, Parts::all, among_ranks);
+    report::Digest whole =
+        report::digest_block(block.ranks(selection), selection, Parts::all, among_ranks);
     return report::encode(whole);
   });
   return nb::bytes(bytes.data(), bytes.size());
@@ -109,39 +121,53 @@ report::Digest merged(const read::Run& run, const nb::iterable& digests, report:
   return std::move(all).value_or(report::Digest());
 }
 
-nb::dict report_from(const read::Run& run, const read::Selection& selection, const nb::iterable& digests) {
+nb::dict report_from(const read::Run& run, const read::Selection& selection,
+                     const nb::iterable& digests) {
   report::Texts texts;
   report::Digest all = merged(run, digests, texts);
-  return describe_report(unlocked([&] { return report::conclude(run, selection, std::move(all), Parts::all); }));
+  return describe_report(
+      unlocked([&] { return report::conclude(run, selection, std::move(all), Parts::all); }));
 }
 
-read::Table tree_from(const read::Run& run, const read::Selection& selection, const nb::iterable& digests) {
+read::Table tree_from(const read::Run& run, const read::Selection& selection,
+                      const nb::iterable& digests) {
   report::Texts texts;
-  analyze::Summary summary = analyze::summarize_totals(run, selection, merged(run, digests, texts).totals);
+  analyze::Summary summary =
+      analyze::summarize_totals(run, selection, merged(run, digests, texts).totals);
   read::Table table = analyze::tree_table(summary.tree);
   table.warnings = std::move(summary.warnings);
   return table;
 }
 
 nb::list step_columns(const read::Run& block, const read::Selection& selection) {
-  const auto columns = unlocked([&] { return read::step_columns(block.ranks(selection), selection); });
+  const auto columns =
+      unlocked([&] { return read::step_columns(block.ranks(selection), selection); });
   return list_of(columns, [](const format::Series& series) {
-    return nb::make_tuple(nb::bytes(series.name.data(), series.name.size()), nb::bytes(series.unit.data(), series.unit.size()), static_cast<int>(series.kind));
+    return nb::make_tuple(nb::bytes(series.name.data(), series.name.size()),
+                          nb::bytes(series.unit.data(), series.unit.size()),
+                          static_cast<int>(series.kind));
   });
 }
 
 // It refers to the bytes in `columns`.
-std::unique_ptr<read::TableStream> part_of_table(const read::Run& block, const read::Selection& selection, const std::string& name, const nb::tuple& columns) {
+std::unique_ptr<read::TableStream> part_of_table(const read::Run& block,
+                                                 const read::Selection& selection,
+                                                 const std::string& name,
+                                                 const nb::tuple& columns) {
   std::vector<format::Series> series;
   for (const nb::handle column : columns) {
-    series.push_back({view_of(nb::cast<nb::bytes>(column[0])), view_of(nb::cast<nb::bytes>(column[1])), static_cast<format::SeriesKind>(nb::cast<uint8_t>(column[2]))});
+    series.push_back({view_of(nb::cast<nb::bytes>(column[0])),
+                      view_of(nb::cast<nb::bytes>(column[1])),
+                      static_cast<format::SeriesKind>(nb::cast<uint8_t>(column[2]))});
   }
   return std::make_unique<read::TableStream>(block, selection, name, false, std::move(series));
 }
 
 template <Parts kParts>
 nb::dict report_here(const read::Run& run, const read::Selection& selection) {
-  return describe_report(unlocked([&] { return report::conclude(run, selection, report::digest_run(run, selection, kParts), kParts); }));
+  return describe_report(unlocked([&] {
+    return report::conclude(run, selection, report::digest_run(run, selection, kParts), kParts);
+  }));
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ void note_failed_scope(PyObject* name) {
     const Text text(name);
     const stepscope_text bytes = text;
     if (last.scopes.size() + bytes.size < kLongest) {
-      last.scopes.insert(0, std::string(bytes.data, bytes.size) + (last.scopes.empty() ? "" : "\n"));
+      last.scopes.insert(0,
+                         std::string(bytes.data, bytes.size) + (last.scopes.empty() ? "" : "\n"));
     }
   }
   if (is_set) return PyErr_Restore(parts[0], parts[1], parts[2]);
