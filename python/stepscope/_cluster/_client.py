@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -78,11 +79,21 @@ def _open_client(address: str) -> Any:
     if not is_file and ":" not in address:
         raise ValueError(f"the scheduler {address!r} is neither like tcp://HOST:PORT nor a file")
     where: dict[str, Any] = {"scheduler_file" if is_file else "address": address}
-    try:
-        return Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:
-        reason = _first_line(error)
-        raise OSError(f"cannot reach a Dask scheduler at {address}: {reason}") from None
+    outcome: list[Any] = [TimeoutError("it does not answer")]
+
+    def start() -> None:
+        try:
+            outcome.append(Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:
+            outcome.append(error)
+
+    # Dask's own timeout does not cover a peer that accepts and then says nothing.
+    thread = threading.Thread(target=start, daemon=True)
+    thread.start()
+    thread.join(2 * _CONNECT_SECONDS)
+    if isinstance(client := outcome[-1], Exception):
+        raise OSError(f"cannot reach a Dask scheduler at {address}: {_first_line(client)}")
+    return client
 
 
 @contextlib.contextmanager
