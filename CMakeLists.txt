@@ -77,7 +77,7 @@ endif()
 
 if(STEPSCOPE_PYTHON OR STEPSCOPE_DEVELOP)
   file(GLOB sources CONFIGURE_DEPENDS src/read/*.cpp src/analyze/*.cpp src/diagnose/*.cpp
-    src/ranks/*.cpp src/report/*.cpp src/compare/*.cpp src/export/*.cpp)
+    src/ranks/*.cpp src/report/*.cpp src/compare/*.cpp src/export/*.cpp src/view/*.cpp)
   add_library(stepscope_reader STATIC ${sources})
   target_link_libraries(stepscope_reader PUBLIC stepscope_storage)
 

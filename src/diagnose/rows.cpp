@@ -99,7 +99,7 @@ size_t Rows::column(Loop& loop, size_t parent, const format::Site& site) {
   const size_t room = std::clamp(kMostCells / loop.size(), kFewestColumns, kMostColumns);
   if (loop.columns.size() >= room + (role != Role::scope ? kRoomForCategories : 0)) return parent;
   const std::string above = parent == Loop::kUntracked ? "" : loop.columns[parent].path + "/";
-  loop.columns.push_back({above + std::string(site.name), role, Times(loop.size())});
+  loop.columns.push_back({above + std::string(site.name), role, Times(loop.size()), parent});
   return columns_[key] = loop.columns.size() - 1;
 }
 

@@ -96,26 +96,10 @@ std::optional<Candidate> look_in(const RankFacts& rank, int64_t number) {
     const Times totals = loop.totals();
     const auto row = find_row(loop, totals, number);
     if (!row) continue;
-    const read::Step& step = *loop.steps[*row];
-    Candidate found{.why = {.step_name = std::string(loop.name),
-                            .step = number,
-                            .attempt = loop.process->attempt,
-                            .rank = loop.process->rank,
-                            .start = step.start,
-                            .ns = totals[*row],
-                            .typical_ns = median(totals),
-                            .steps = loop.size(),
-                            .slower_steps = static_cast<size_t>(std::ranges::count_if(
-                                totals, [&](float time) { return time > totals[*row]; })),
-                            .has_scopes = !loop.thinned},
-                    .name_ns = sum(totals)};
+    Candidate found{.why = describe_row(rank, loop, *row), .name_ns = sum(totals)};
     for (const Column& column : loop.columns) {
       if (column.role < Role::collective) found.own_extra += column.ns[*row] - median(column.ns);
     }
-    add_scopes(loop, *row, found.why);
-    add_lines(loop, *row, found.why);
-    add_metrics(loop, *row, found.why);
-    add_machine(rank.processes.at(loop.process), step, found.why);
     return found;
   }
   return std::nullopt;
@@ -166,6 +150,27 @@ void add_findings(const Diagnosis& diagnosis, Why& why) {
 }
 
 }  // namespace
+
+Why describe_row(const RankFacts& rank, const Loop& loop, size_t row) {
+  const Times totals = loop.totals();
+  const read::Step& step = *loop.steps[row];
+  Why why{.step_name = std::string(loop.name),
+          .step = step.number,
+          .attempt = loop.process->attempt,
+          .rank = loop.process->rank,
+          .start = step.start,
+          .ns = totals[row],
+          .typical_ns = median(totals),
+          .steps = loop.size(),
+          .slower_steps = static_cast<size_t>(
+              std::ranges::count_if(totals, [&](float time) { return time > totals[row]; })),
+          .has_scopes = !loop.thinned};
+  add_scopes(loop, row, why);
+  add_lines(loop, row, why);
+  add_metrics(loop, row, why);
+  add_machine(rank.processes.at(loop.process), step, why);
+  return why;
+}
 
 Why explain_step(const read::Run& run, const read::NumberSet& ranks,
                  const std::optional<std::string>& name, int64_t number) {

@@ -47,6 +47,9 @@ struct Why {
   Findings findings;  // those that list it
 };
 
+// Beside the loop's other steps, and without findings.
+Why describe_row(const RankFacts& rank, const Loop& loop, size_t row);
+
 // Without a name, it is the name with the most time that has this number. Of several ranks, it is
 // the one that was the most above its usual in its own work. Throws ReadError if there is none.
 Why explain_step(const read::Run& run, const read::NumberSet& ranks,

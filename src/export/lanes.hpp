@@ -13,6 +13,12 @@ class Lanes {
  public:
   Lanes(TraceSink& sink, uint32_t& count) : sink_(sink), count_(count) {}
 
+  static std::string name_of(const format::Track& track) {
+    const std::string name(track.name);
+    return track.kind == format::TrackKind::thread ? name
+                                                   : name + " task " + std::to_string(track.id);
+  }
+
   uint32_t of_track(const format::Track& track) {
     uint32_t& lane = tracks_[track.id];
     if (lane != 0) return lane;
@@ -54,12 +60,6 @@ class Lanes {
 
  private:
   using BusyUntil = std::pair<int64_t, uint32_t>;
-
-  static std::string name_of(const format::Track& track) {
-    const std::string name(track.name);
-    return track.kind == format::TrackKind::thread ? name
-                                                   : name + " task " + std::to_string(track.id);
-  }
 
   uint32_t add(std::string_view name, bool is_thread) {
     sink_.add_lane(++count_, name, is_thread);

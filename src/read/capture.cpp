@@ -10,10 +10,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kBlockSize = 512;
+
 uint64_t sequence_of(const ChunkRef& chunk) { return chunk.header.sequence; }
 
 bool lacks_scopes(const ChunkRef& chunk) {
   return (chunk.header.flags & format::ChunkHeader::kLacksScopes) != 0;
+}
+
+void move_back(format::Range& times, int64_t by) {
+  if (!times.empty()) times = {format::wrapping_sub(times.low, by), format::wrapping_sub(times.high, by)};
 }
 
 // What a framework says of its ranks counts for more than the launcher's variables. The process
@@ -35,25 +41,64 @@ void adopt_group(format::Properties& properties) {
 
 Capture::Capture(const fs::path& path) : path_(path) {
   if (path.extension() == format::kTailSuffix) path_.replace_extension(format::kCaptureSuffix);
-  load();
-
-  const auto journal = properties_.find("journal");
-  if (bytes_ && bytes_->id && journal != properties_.end() && !has_ended()) {
-    const auto recovered = journal::recover(journal->second, *bytes_->id, path_);
-    // The process may have written more meanwhile, and the tail follows that.
-    load();
-    if (recovered) alive_ = recovered->alive;
-    if (recovered && !recovered->tail.empty() && !has_ended()) {
-      CaptureBytes tail{std::string_view(recovered->tail)};
-      const bool overtaken =
-          !chunks_.empty() && sequence_of(chunks_.back()) > sequence_of(tail.chunks.back());
-      if (!overtaken) add_tail(std::move(tail));
-      has_tail_ = true;
-    }
+  try {
+    bytes_.emplace(path_);
+  } catch (const ReadError& error) {
+    failure_ = error.what();
   }
+  index_chunks();
+  join_the_rest();
+}
 
+void Capture::refresh() {
+  if (!bytes_ || !bytes_->id || bytes_->end == 0) return;
+  if (lacks_scopes_) {  // the writer deletes segments
+    settled_ = 0;
+    chunks_.clear();
+    segments_.clear();
+    scopes_lost_until_.reset();
+  }
+  alive_.reset();
+  read_more();
+  join_the_rest();
+}
+
+void Capture::read_more() {
+  try {
+    CaptureBytes more(path_, (later_bytes_.empty() ? *bytes_ : later_bytes_.back()).end);
+    bytes_->skipped += more.skipped;
+    bytes_->cut_off = more.cut_off;
+    if (!more.chunks.empty()) later_bytes_.push_back(std::move(more));
+  } catch (const ReadError& error) {
+    failure_ = error.what();
+  }
+  // An earlier tail stays until the capture has caught up with it.
+  if (tail_ && !later_bytes_.empty() && sequence_of(later_bytes_.back().chunks.back()) >= sequence_of(tail_->chunks.front())) {
+    tail_.reset();
+    has_tail_ = false;
+  }
+  index_chunks();
+}
+
+void Capture::read_journal() {
+  const auto journal = properties_.find("journal");
+  if (!bytes_ || !bytes_->id || journal == properties_.end() || has_ended()) return;
+  const auto recovered = journal::recover(journal->second, *bytes_->id, path_);
+  // The process may have written more meanwhile, and the tail follows that.
+  read_more();
+  if (recovered) alive_ = recovered->alive;
+  if (!recovered || recovered->tail.empty() || has_ended()) return;
+  CaptureBytes tail{std::string_view(recovered->tail)};
+  const bool overtaken =
+      !chunks_.empty() && sequence_of(chunks_.back()) > sequence_of(tail.chunks.back());
+  if (!overtaken) add_tail(std::move(tail));
+  has_tail_ = true;
+}
+
+void Capture::join_the_rest() {
+  read_journal();
   const fs::path saved = fs::path(path_).replace_extension(format::kTailSuffix);
-  if (std::error_code ignored; !tail_ && fs::exists(saved, ignored)) {
+  if (std::error_code ignored; !(tail_ && alive_) && fs::exists(saved, ignored)) {
     try {
       add_tail(CaptureBytes(saved));
     } catch (const ReadError& error) {
@@ -61,13 +106,11 @@ Capture::Capture(const fs::path& path) : path_(path) {
     }
   }
   if (chunks_.empty()) throw ReadError(failure_.empty() ? "all of it is damaged" : failure_);
-  add_segments();
-  index_measures();
+  if (lacks_scopes_) add_segments();
 }
 
 // After the capture: the writer may be deleting them, but it adds to them first.
 void Capture::add_segments() {
-  if (std::ranges::none_of(chunks_, lacks_scopes)) return;
   std::error_code error;
   const fs::path directory = fs::path(path_).replace_extension(format::kScopesSuffix);
   for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
@@ -78,7 +121,10 @@ void Capture::add_segments() {
       for (const ChunkRef& whole : segment.chunks) {
         const auto lean = std::ranges::lower_bound(chunks_, sequence_of(whole), {}, sequence_of);
         if (lean == chunks_.end() || sequence_of(*lean) != sequence_of(whole)) continue;
-        if (lacks_scopes(*lean) && whole.header.codec == 0 && whole.intact()) *lean = whole;
+        if (lacks_scopes(*lean) && whole.header.codec == 0 && whole.intact()) {
+          *lean = whole;
+          move_back(lean->header.times, clock_ahead_);
+        }
         segment.release_pages(whole.payload);
       }
     } catch (const ReadError&) {
@@ -88,56 +134,52 @@ void Capture::add_segments() {
   for (const ChunkRef& chunk : chunks_ | std::views::filter(lacks_scopes)) {
     scopes_lost_until_ = chunk.header.times.high;
   }
+  index_times(0);
 }
 
-void Capture::index_measures() {
-  constexpr size_t kBlockSize = 512;
-  for (size_t index = 0; index < chunks_.size(); ++index) {
+void Capture::index_times(size_t from) {
+  block_times_.resize(from / kBlockSize);
+  for (size_t index = block_times_.size() * kBlockSize; index < chunks_.size(); ++index) {
+    if (index % kBlockSize == 0) block_times_.emplace_back();
     const format::ChunkHeader& header = chunks_[index].header;
-    if ((header.flags & format::ChunkHeader::kHasMeasures) == 0) continue;
-    if (measure_blocks_.empty() || measure_blocks_.back().chunks.size() == kBlockSize) {
-      measure_blocks_.emplace_back();
-    }
-    measure_blocks_.back().times.include(header.times.low);
-    measure_blocks_.back().times.include(header.times.high);
-    measure_blocks_.back().chunks.push_back(index);
+    has_measures_ |= (header.flags & format::ChunkHeader::kHasMeasures) != 0;
+    lacks_scopes_ |= lacks_scopes(chunks_[index]);
+    if (header.times.empty()) continue;
+    block_times_.back().include(header.times.low);
+    block_times_.back().include(header.times.high);
   }
+}
+
+std::vector<size_t> Capture::chunks_in(format::Range times) const {
+  std::vector<size_t> found;
+  for (size_t block = 0; block < block_times_.size(); ++block) {
+    if (!block_times_[block].overlaps(times)) continue;
+    const size_t end = std::min((block + 1) * kBlockSize, chunks_.size());
+    for (size_t index = block * kBlockSize; index < end; ++index) {
+      if (chunks_[index].header.times.overlaps(times)) found.push_back(index);
+    }
+  }
+  return found;
 }
 
 std::vector<size_t> Capture::chunks_with_measures(format::Range times) const {
-  std::vector<size_t> found;
-  for (const MeasureBlock& block : measure_blocks_) {
-    if (!block.times.overlaps(times)) continue;
-    std::ranges::copy_if(block.chunks, std::back_inserter(found),
-                         [&](size_t index) { return chunks_[index].header.times.overlaps(times); });
-  }
+  std::vector<size_t> found = chunks_in(times);
+  std::erase_if(found, [&](size_t index) {
+    return (chunks_[index].header.flags & format::ChunkHeader::kHasMeasures) == 0;
+  });
   return found;
 }
 
 void Capture::correct_clock(int64_t ahead) {
   clock_ahead_ = ahead;
-  for (ChunkRef& chunk : chunks_) {
-    format::Range& times = chunk.header.times;
-    if (times.empty()) continue;
-    times = {format::wrapping_sub(times.low, ahead), format::wrapping_sub(times.high, ahead)};
-  }
+  for (ChunkRef& chunk : chunks_) move_back(chunk.header.times, ahead);
   if (scopes_lost_until_) scopes_lost_until_ = format::wrapping_sub(*scopes_lost_until_, ahead);
-  measure_blocks_.clear();
-  index_measures();
+  index_times(0);
 }
 
 void Capture::release_pages() const {
   if (bytes_) bytes_->release_pages();
   for (const CaptureBytes& segment : segments_) segment.release_pages();
-}
-
-void Capture::load() {
-  try {
-    bytes_.emplace(path_);
-  } catch (const ReadError& error) {
-    failure_ = error.what();
-  }
-  index_chunks();
 }
 
 void Capture::add_tail(CaptureBytes tail) {
@@ -147,27 +189,39 @@ void Capture::add_tail(CaptureBytes tail) {
   // A process may die before its capture has a chunk.
   if (!bytes_ && sequence_of(tail_->chunks.front()) == 0) failure_.clear();
   has_tail_ = true;
+  settled_ = std::min(settled_, sequence_of(tail_->chunks.front()));
   index_chunks();
 }
 
 void Capture::index_chunks() {
-  chunks_.clear();
-  for (const auto* source : {&tail_, &bytes_}) {
-    if (*source) chunks_.insert(chunks_.end(), (*source)->chunks.begin(), (*source)->chunks.end());
-  }
-  std::ranges::stable_sort(chunks_, {}, sequence_of);
-  chunks_.erase(std::ranges::unique(chunks_, {}, sequence_of).begin(), chunks_.end());
-  checked_ = std::vector<std::atomic<bool>>(chunks_.size());
-  damaged_.clear();
+  chunks_.erase(std::ranges::lower_bound(chunks_, settled_, {}, sequence_of), chunks_.end());
+  const size_t kept = chunks_.size();
+  const auto add = [&](const CaptureBytes& source) {
+    auto first = source.chunks.end();
+    while (first != source.chunks.begin() && sequence_of(first[-1]) >= settled_) --first;
+    chunks_.insert(chunks_.end(), first, source.chunks.end());
+  };
+  if (tail_) add(*tail_);
+  if (bytes_) add(*bytes_);
+  std::ranges::for_each(later_bytes_, add);
+  const auto added = chunks_ | std::views::drop(kept);
+  for (ChunkRef& chunk : added) move_back(chunk.header.times, clock_ahead_);
+  if (!std::ranges::is_sorted(added, {}, sequence_of)) std::ranges::stable_sort(added, {}, sequence_of);
+  chunks_.erase(std::ranges::unique(added, {}, sequence_of).begin(), chunks_.end());
+  checked_.resize(kept);
+  checked_.resize(chunks_.size());
+  damaged_.erase(damaged_.lower_bound(settled_), damaged_.end());
 
-  while (!chunks_.empty() && !with_chunk(last(), [](const format::Chunk&) {})) chunks_.pop_back();
-  for (size_t index = chunks_.size(); index-- > 0;) {
+  while (chunks_.size() > kept && !with_chunk(last(), [](const format::Chunk&) {})) chunks_.pop_back();
+  for (size_t index = chunks_.size(); index-- > kept;) {
     if ((chunks_[index].header.flags & format::ChunkHeader::kHasProperties) != 0 &&
         with_chunk(index, [&](const format::Chunk& chunk) { properties_ = chunk.properties(); })) {
       break;
     }
   }
   adopt_group(properties_);
+  index_times(kept);
+  settled_ = tail_ ? sequence_of(tail_->chunks.front()) : chunks_.empty() ? 0 : sequence_of(chunks_.back()) + 1;
 }
 
 bool Capture::has_ended() const {

@@ -28,9 +28,15 @@ class Capture {
   [[nodiscard]] size_t last() const { return chunks_.size() - 1; }
   [[nodiscard]] const format::Properties& properties() const { return properties_; }
 
+  // Reads what the process has recorded since. Views of it must be made again.
+  void refresh();
+
+  // Those whose times overlap `times`, in order.
+  [[nodiscard]] std::vector<size_t> chunks_in(format::Range times) const;
+
   // Those with device intervals or memory of scopes that were open in `times`.
   [[nodiscard]] std::vector<size_t> chunks_with_measures(format::Range times) const;
-  [[nodiscard]] bool has_measures() const { return !measure_blocks_.empty(); }
+  [[nodiscard]] bool has_measures() const { return has_measures_; }
 
   // Under a size cap, the time up to which scopes have been deleted.
   [[nodiscard]] std::optional<int64_t> scopes_lost_until() const { return scopes_lost_until_; }
@@ -38,6 +44,7 @@ class Capture {
   // Whether the process holds its journal; absent if none was found.
   [[nodiscard]] std::optional<bool> alive() const { return alive_; }
   [[nodiscard]] bool has_tail() const { return has_tail_; }
+  [[nodiscard]] bool has_ended() const;
 
   // Decodes a chunk for `use`. If it is damaged, notes that and returns false. Thread-safe.
   template <class Use>
@@ -67,35 +74,34 @@ class Capture {
   [[nodiscard]] std::vector<std::string> warnings() const;
 
  private:
-  // A long run has too many chunks to look at each for each.
-  struct MeasureBlock {
-    format::Range times;
-    std::vector<size_t> chunks;
-  };
-
-  void load();
+  void read_more();
+  void read_journal();
+  void join_the_rest();
   void add_segments();
-  void index_measures();
+  void index_times(size_t from);
   void add_tail(CaptureBytes tail);
   void index_chunks();
-  [[nodiscard]] bool has_ended() const;
   void check(size_t index) const;
   void note_damage(size_t index, std::string_view why) const;
 
   std::filesystem::path path_;
   std::optional<CaptureBytes> bytes_;
+  std::vector<CaptureBytes> later_bytes_;
   std::optional<CaptureBytes> tail_;
   std::deque<CaptureBytes> segments_;
   std::optional<int64_t> scopes_lost_until_;
   std::string failure_;
   std::vector<ChunkRef> chunks_;
-  std::vector<MeasureBlock> measure_blocks_;
+  uint64_t settled_ = 0;  // the chunks before this sequence number stay as they are
+  std::vector<format::Range> block_times_;  // a long run has too many chunks to look at each
+  bool has_measures_ = false;
+  bool lacks_scopes_ = false;
   format::Properties properties_;
   std::optional<bool> alive_;
   bool has_tail_ = false;
   int64_t clock_ahead_ = 0;
 
-  mutable std::vector<std::atomic<bool>> checked_;
+  mutable std::deque<std::atomic<bool>> checked_;
   mutable std::mutex mutex_;
   mutable std::set<uint64_t> damaged_;
   mutable std::string first_damage_;

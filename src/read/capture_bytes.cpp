@@ -17,11 +17,11 @@ namespace {
 constexpr size_t kMapFrom = 32 << 10;
 constexpr size_t kMostResident = 16 << 20;
 
-std::vector<char> read_up_to(const os::Descriptor& file, size_t size) {
+std::vector<char> read_up_to(const os::Descriptor& file, size_t offset, size_t size) {
   std::vector<char> bytes(size);
   size_t filled = 0;
   for (ssize_t got = 1; filled < size && got > 0; filled += static_cast<size_t>(got)) {
-    got = ::read(file.get(), bytes.data() + filled, size - filled);
+    got = ::pread(file.get(), bytes.data() + filled, size - filled, static_cast<off_t>(offset + filled));
     if (got < 0) throw ReadError(os::describe_error(errno));
   }
   bytes.resize(filled);
@@ -32,18 +32,31 @@ std::vector<char> read_up_to(const os::Descriptor& file, size_t size) {
 
 bool ChunkRef::intact() const { return format::crc32c(payload) == header.payload_checksum; }
 
-CaptureBytes::CaptureBytes(const std::filesystem::path& path) {
+std::string_view CaptureBytes::read_from(const std::filesystem::path& path, size_t offset) {
   os::Descriptor file;
   const auto status = file.open(path.c_str(), O_RDONLY | O_NONBLOCK) ? file.status() : std::nullopt;
   if (!status) throw ReadError(os::describe_error(errno));
   if (!S_ISREG(status->st_mode)) throw ReadError("it is not a regular file");
   const auto size = static_cast<size_t>(status->st_size);
-  if (size >= kMapFrom) mapping_ = os::Mapping(size, PROT_READ, MAP_PRIVATE, file.get());
-  if (!mapping_) copy_ = read_up_to(file, size);
-  const std::string_view bytes =
-      mapping_ ? mapping_.view() : std::string_view(copy_.data(), copy_.size());
+  if (size < offset) throw ReadError("it has become shorter");
+  if (size - offset >= (offset == 0 ? kMapFrom : kMostResident)) {
+    mapping_ = os::Mapping(size, PROT_READ, MAP_PRIVATE, file.get());
+  }
+  if (!mapping_) copy_ = read_up_to(file, offset, size - offset);
+  return mapping_ ? mapping_.view().substr(offset) : std::string_view(copy_.data(), copy_.size());
+}
+
+CaptureBytes::CaptureBytes(const std::filesystem::path& path, size_t offset) {
+  const std::string_view bytes = read_from(path, offset);
+  scan_chunks(bytes);
+  end = offset + bytes.size() - cut_off;
+}
+
+CaptureBytes::CaptureBytes(const std::filesystem::path& path) {
+  const std::string_view bytes = read_from(path, 0);
   if (!bytes.starts_with(format::vor::kMagic)) {
     scan(bytes);
+    end = bytes.size() - cut_off;
     return;
   }
   ImportedVor imported = import_vor(bytes, path);
@@ -65,8 +78,8 @@ void CaptureBytes::release_pages(std::string_view bytes) const {
                                           reinterpret_cast<uintptr_t>(mapping_.data()));
   if (offset >= mapping_.size()) return;
   const size_t first = offset / kBlock * kBlock;
-  const size_t end = std::min(offset + bytes.size() + kBlock, mapping_.size());
-  madvise(mapping_.data() + first, end - first, MADV_DONTNEED);
+  const size_t until = std::min(offset + bytes.size() + kBlock, mapping_.size());
+  madvise(mapping_.data() + first, until - first, MADV_DONTNEED);
 }
 
 void CaptureBytes::scan(std::string_view bytes) {
@@ -80,7 +93,14 @@ void CaptureBytes::scan(std::string_view bytes) {
     id = header->id;
     bytes.remove_prefix(sizeof *header);
   }
+  scan_chunks(bytes);
+  if (chunks.empty()) {
+    throw ReadError(has_magic ? "it is cut off or damaged before its first chunk"
+                              : "it is not a stepscope capture");
+  }
+}
 
+void CaptureBytes::scan_chunks(std::string_view bytes) {
   size_t unread = 0;
   for (std::string_view resident = bytes; !bytes.empty();) {
     if (const size_t passed = resident.size() - bytes.size(); passed >= kMostResident) {
@@ -103,10 +123,6 @@ void CaptureBytes::scan(std::string_view bytes) {
     bytes.remove_prefix(next);
   }
   cut_off = unread;
-  if (chunks.empty()) {
-    throw ReadError(has_magic ? "it is cut off or damaged before its first chunk"
-                              : "it is not a stepscope capture");
-  }
 }
 
 }  // namespace stepscope::read

@@ -31,6 +31,9 @@ class CaptureBytes {
   explicit CaptureBytes(const std::filesystem::path& path);
   explicit CaptureBytes(std::string_view bytes);
 
+  // What a capture has gained after `offset`, which may be nothing. Throws ReadError.
+  CaptureBytes(const std::filesystem::path& path, size_t offset);
+
   // Lets go of the memory that holds these bytes, if they are in the file's mapping.
   void release_pages(std::string_view bytes) const;
   void release_pages() const { release_pages(mapping_.view()); }
@@ -39,9 +42,12 @@ class CaptureBytes {
   std::vector<ChunkRef> chunks;         // their payloads are not yet checked
   size_t skipped = 0;                   // bytes between chunks
   size_t cut_off = 0;                   // bytes after the last
+  size_t end = 0;                       // of the last, in the file
 
  private:
+  std::string_view read_from(const std::filesystem::path& path, size_t offset);
   void scan(std::string_view bytes);
+  void scan_chunks(std::string_view bytes);
 
   os::Mapping mapping_;
   std::vector<char> copy_;

@@ -105,7 +105,13 @@ std::string_view name_of(State state) {
 
 Process::Process(const std::filesystem::path& path) : capture(path) {
   read_capture();
-  if (ending.state == State::killed || ending.state == State::unknown) read_ending_note();
+}
+
+void Process::refresh() {
+  if (ending.state != State::running && ending.state != State::unknown) return;
+  capture.refresh();
+  ending = {};
+  read_capture();
 }
 
 Process::Process(const std::filesystem::path& path,
@@ -124,7 +130,7 @@ void Process::read_capture() {
   rank = number("rank").value_or(0);
   pid = number("pid");
   worker = text("role") == "worker";
-  start = number("start_ns").value_or(capture.chunks().front().header.times.low);
+  start = time("start_ns").value_or(capture.chunks().front().header.times.low);
   has_data = std::ranges::any_of(capture.chunks(), [](const ChunkRef& chunk) {
     return (chunk.header.flags & format::ChunkHeader::kHasData) != 0;
   });
@@ -144,14 +150,15 @@ void Process::read_capture() {
   if (!recorded) {
     ending.state = state_without_ending(*this);
     ending.tail_may_be_missing = !capture.has_tail();
-    return;
-  }
+  } else {
   ending.state = recorded->state == format::EndState::finished    ? State::finished
                  : recorded->state == format::EndState::exception ? State::exception
                                                                   : State::killed;
   ending.signal = recorded->signal;
   ending.exit_code = recorded->exit_code;
   ending.message = recorded->message;
+  }
+  if (ending.state == State::killed || ending.state == State::unknown) read_ending_note();
 }
 
 void Process::read_ending_note() {

@@ -58,6 +58,9 @@ struct Process {
 
   void correct_clock(int64_t ahead);
 
+  // Reads what it has recorded since, if it may have gone on.
+  void refresh();
+
   Capture capture;
   int64_t rank = 0;
   std::optional<int64_t> pid;

@@ -42,32 +42,37 @@ void link_stretches(std::span<Step> steps) {
   }
 }
 
+// The last one tells of what is still open.
+std::vector<size_t> chunks_for(const Capture& capture, format::Range times) {
+  std::vector<size_t> chunks = capture.chunks_in(times);
+  if (chunks.empty() || chunks.back() != capture.last()) chunks.push_back(capture.last());
+  return chunks;
+}
+
 // From the first selected step to past the last, as what follows a step may still be its metric.
 format::Range find_window(const Rank& processes, const Selection& selection) {
   format::Range window;
   for (const Process* process : processes) {
     const Capture& capture = process->capture;
-    bool after_selected = false;
-    for (size_t index = 0; index <= capture.last(); ++index) {
+    std::optional<size_t> latest;
+    for (const size_t index : chunks_for(capture, selection.starts)) {
       const format::ChunkHeader& header = capture.chunks()[index].header;
       const bool last = index == capture.last();
-      if (after_selected) window.include(header.times.high);
-      if (header.step_count > 0) after_selected = false;
-      if (!last &&
-          !(selection.steps.overlaps(header.steps) && selection.starts.overlaps(header.times))) {
-        continue;
-      }
+      if (!last && !selection.steps.overlaps(header.steps)) continue;
       capture.with_chunk(index, [&](const Chunk& chunk) {
         for_each_step(chunk, last, [&](const format::Step& step) {
           if (!picks(selection, chunk, step)) return;
           window.include(step.start);
           window.include(header.times.high);
-          after_selected = true;
+          latest = index;
         });
       });
       capture.release_pages(index);
     }
-    if (after_selected) window.include(format::kHighest);
+    if (!latest) continue;
+    const auto later = std::span(capture.chunks()).subspan(*latest + 1);
+    const auto next = std::ranges::find_if(later, [](const ChunkRef& chunk) { return chunk.header.step_count > 0; });
+    window.include(next != later.end() ? next->header.times.high : format::kHighest);
   }
   return window;
 }
@@ -96,10 +101,7 @@ std::vector<RankView::Part> RankView::parts_for(const Rank& processes, const Sel
       selection.picks_steps() ? find_window(processes, selection) : format::Range::all();
   std::vector<Part> parts;
   for (uint32_t process = 0; process < processes.size() && !window.empty(); ++process) {
-    const Capture& capture = processes[process]->capture;
-    for (size_t chunk = 0; chunk <= capture.last(); ++chunk) {
-      if (read::may_hold(capture, chunk, window)) parts.push_back({process, chunk});
-    }
+    for (const size_t chunk : chunks_for(processes[process]->capture, window)) parts.push_back({process, chunk});
   }
   return parts;
 }

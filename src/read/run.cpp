@@ -82,9 +82,9 @@ bool worth_showing(const Attempt& attempt) {
 
 }  // namespace
 
-Run::Run(const fs::path& path, std::string_view attempt) {
+Run::Run(const fs::path& path, std::string_view attempt) : asked_attempt_(attempt) {
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
-    load_directory(path);
+    load_directory(directory_ = path);
   } else {
     try {
       processes_.push_back(load_process(path));
@@ -92,6 +92,29 @@ Run::Run(const fs::path& path, std::string_view attempt) {
       throw ReadError("cannot read " + path.string() + ": " + error.what());
     }
   }
+  relate_processes();
+  align_each_attempt();
+  std::ranges::move(attach_windows(processes_), std::back_inserter(unreadable_));
+  choose(attempt);
+}
+
+void Run::refresh() {
+  parallel_for(processes_.size(), [&](size_t index, size_t /*worker*/) { processes_[index]->refresh(); });
+  unreadable_.clear();
+  if (!directory_.empty()) load_directory(directory_);
+  relate_processes();
+  std::map<std::pair<int64_t, int64_t>, int64_t> clocks;  // a new worker has its rank's
+  for (const auto& process : processes_) {
+    const int64_t ahead = clocks.try_emplace({process->attempt, process->rank}, process->capture.clock_ahead()).first->second;
+    if (ahead != 0 && process->capture.clock_ahead() == 0) process->correct_clock(ahead);
+    std::erase_if(process->windows, [](const Window& window) { return !window.whole_process; });
+  }
+  std::ranges::move(attach_windows(processes_), std::back_inserter(unreadable_));
+  chosen_.clear();
+  choose(asked_attempt_);
+}
+
+void Run::relate_processes() {
   std::ranges::sort(processes_, {}, [](const auto& process) {
     return std::tie(process->start, process->capture.path());
   });
@@ -99,9 +122,6 @@ Run::Run(const fs::path& path, std::string_view attempt) {
   excuse_dismissed_workers(processes_);
   give_workers_their_ranks(processes_);
   attempts_ = group_into_attempts(processes_);
-  align_each_attempt();
-  std::ranges::move(attach_windows(processes_), std::back_inserter(unreadable_));
-  choose(attempt);
 }
 
 Run::Share Run::share_of(const Process& process) {
@@ -145,6 +165,7 @@ void Run::align_each_attempt() {
 
 void Run::load_directory(const fs::path& directory) {
   std::set<fs::path> loaded;
+  for (const auto& process : processes_) loaded.insert(process->capture.path());
   std::map<fs::path, std::string> failures;
   const auto load_the_rest = [&] {
     std::vector<fs::path> paths;

@@ -10,7 +10,7 @@ namespace stepscope::read {
 // The processes of one rank in one attempt: all that can share a step.
 using Rank = std::vector<const Process*>;
 
-// A run's directory, one capture, or a profiler's traces, as it was when opened.
+// A run's directory, one capture, or a profiler's traces, as it was when last read.
 class Run {
  public:
   // `attempt` is a number, an id, "all", or empty for the latest. Throws ReadError.
@@ -31,6 +31,9 @@ class Run {
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
+  // Reads only what is new. Views of it must be made again, and no other thread may be using it.
+  void refresh();
+
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return attempts_; }
 
   // Of the chosen attempts, by attempt and rank, main processes before workers.
@@ -41,9 +44,12 @@ class Run {
 
  private:
   void load_directory(const std::filesystem::path& directory);
+  void relate_processes();
   void align_each_attempt();
   void choose(std::string_view attempt);
 
+  std::filesystem::path directory_;  // empty for a single file
+  std::string asked_attempt_;
   std::vector<std::unique_ptr<Process>> processes_;
   std::vector<Attempt> attempts_;
   std::vector<const Process*> chosen_;

@@ -41,6 +41,8 @@ nb::dict describe_finding(const Finding& finding) {
                     {"stacks", list_of(finding.stacks, describe_stack)}});
 }
 
+}  // namespace
+
 nb::dict describe_why(const Why& why) {
   const auto describe_scope = [](const Why::Scope& scope) {
     return make_dict({{"path", scope.path},
@@ -81,8 +83,6 @@ nb::dict describe_why(const Why& why) {
                     {"machine", machine},
                     {"findings", list_of(why.findings, describe_finding)}});
 }
-
-}  // namespace
 
 nb::dict describe_diagnosis(const Diagnosis& diagnosis) {
   const auto describe_warm_up = [](const WarmUp& warm_up) {

@@ -4,7 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include "analyze/summary.hpp"
-#include "diagnose/diagnosis.hpp"
+#include "diagnose/why.hpp"
 
 namespace stepscope::python {
 
@@ -14,9 +14,11 @@ nanobind::list to_list(const std::vector<std::string>& texts);
 nanobind::dict describe_run(const read::Run& run, const read::Selection& selection);
 nanobind::dict describe_summary(const analyze::Summary& summary);
 nanobind::dict describe_diagnosis(const diagnose::Diagnosis& diagnosis);
+nanobind::dict describe_why(const diagnose::Why& why);
 
 void add_report(nanobind::module_ module);
 void add_why(nanobind::module_ module);
+void add_view(nanobind::module_ module);
 void add_comparison(nanobind::module_ module);
 void add_neuralqx(nanobind::module_ module);
 

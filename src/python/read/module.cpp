@@ -168,6 +168,7 @@ NB_MODULE(_read, module) {       // NOLINT: the macro's own code
              const nb::gil_scoped_release release;
              new (self) read::Run(path_text, attempt_text);
            })
+      .def("refresh", &read::Run::refresh, unlocked)
       .def("describe", python::describe_run)
       .def("warnings", [](const read::Run& run) { return python::to_list(run.warnings()); })
       .def("summarize", summary_by<analyze::summarize>)
@@ -193,6 +194,7 @@ NB_MODULE(_read, module) {       // NOLINT: the macro's own code
 
   python::add_report(module);
   python::add_why(module);
+  python::add_view(module);
   python::add_comparison(module);
   python::add_neuralqx(module.def_submodule("neuralqx"));
 }
