@@ -44,6 +44,7 @@ class Run:
         self._path = os.path.expanduser(os.fsdecode(path))
         chosen = "" if attempt is None else str(attempt)
         self._reader = _read.Run(os.fsencode(self._path), os.fsencode(chosen))
+        self._attempt = attempt
         self._warned: set[str] = set()
 
     def info(self) -> dict[str, Any]:
@@ -118,6 +119,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<stepscope.Run {self._path!r}>"
+
+    def _repr_html_(self) -> str:
+        from ._viewer._file import as_frame
+
+        return as_frame(self)
 
     def _table(
         self, read: Callable[[_read.Selection], _read.Table], steps: Numbers, ranks: Numbers

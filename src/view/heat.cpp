@@ -115,13 +115,13 @@ std::string Heat::draw(const Sheet& sheet, Rows rows, size_t pixels, size_t most
   JsonWriter json;
   json.object([&] {
     buckets.describe(json);
-    json.key("waitsKnown").value(std::ranges::any_of(lines_, [](const auto& line) { return line.second.waits_known; }));
-    json.key("medianNs").list(by_bucket, [&](const diagnose::Times& times) { json.value(diagnose::median(times)); });
+    json.key("waits_known").value(std::ranges::any_of(lines_, [](const auto& line) { return line.second.waits_known; }));
+    json.key("median_ns").list(by_bucket, [&](const diagnose::Times& times) { json.value(diagnose::median(times)); });
     json.key("bands").list(bands, [&](const Band& band) {
       json.object([&] {
-        json.key("firstRank").value(band.ranks.low);
-        json.key("lastRank").value(band.ranks.high);
-        json.key("ownNs").list(band.own);
+        json.key("first_rank").value(band.ranks.low);
+        json.key("last_rank").value(band.ranks.high);
+        json.key("own_ns").list(band.own);
         json.key("busiest").list(band.busiest | std::views::take(per_band > 1 ? band.busiest.size() : 0));
       });
     });

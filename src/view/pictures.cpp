@@ -25,9 +25,9 @@ std::string describe_sheet(const Sheet& sheet) {
   JsonWriter json;
   json.object([&] {
     json.key("rows").value(sheet.size());
-    json.key("typicalNs").value(sheet.typical_ns);
-    json.key("slowNs").value(sheet.slow_ns);
-    json.key("lacksSeries").value(sheet.lacks_series);
+    json.key("typical_ns").value(sheet.typical_ns);
+    json.key("slow_ns").value(sheet.slow_ns);
+    json.key("lacks_series").value(sheet.lacks_series);
     json.key("phases").list(sheet.phases.all, [&](const Phases::Phase& phase) { json.value(phase.path); });
     json.key("series").list(sheet.series, [&](const Series& series) {
       constexpr std::array kKinds{"metric", "metric", "work", "level", "change"};
@@ -47,13 +47,13 @@ std::string describe_rows(const Sheet& sheet, Rows rows) {
   json.object([&] {
     json.key("first").value(rows.first);
     json.key("end").value(rows.end);
-    json.key("firstKey").value(key_of(sheet.axis, rows.first));
-    json.key("lastKey").value(key_of(sheet.axis, rows.end - 1));
-    json.key("totalNs").value(summary.sum);
-    json.key("slowestRow").value(summary.index_of_max);
-    json.key("slowestKey").value(key_of(sheet.axis, summary.index_of_max));
-    json.key("slowestNs").value(summary.max);
-    json.key("phaseNs").list(sheet.phases.all, [&](const Phases::Phase& phase) {
+    json.key("first_key").value(key_of(sheet.axis, rows.first));
+    json.key("last_key").value(key_of(sheet.axis, rows.end - 1));
+    json.key("total_ns").value(summary.sum);
+    json.key("slowest_row").value(summary.index_of_max);
+    json.key("slowest_key").value(key_of(sheet.axis, summary.index_of_max));
+    json.key("slowest_ns").value(summary.max);
+    json.key("phase_ns").list(sheet.phases.all, [&](const Phases::Phase& phase) {
       json.value(std::llround(phase.ns.over(rows.first, rows.end).sum));
     });
   });
@@ -72,12 +72,13 @@ std::string draw_strip(const Sheet& sheet, Rows rows, size_t pixels) {
   };
   json.object([&] {
     buckets.describe(json);
+    json.key("ends").list(std::array{rows.first, rows.end - 1} | std::views::take(rows.size() > 0 ? 2 : 0), [&](size_t row) { json.value(key_of(sheet.axis, row)); });
     each("keys", [&](Rows own, size_t /*peak*/) { return key_of(sheet.axis, own.first); });
-    each("peakRows", [](Rows /*own*/, size_t peak) { return peak; });
-    each("peakKeys", [&](Rows /*own*/, size_t peak) { return key_of(sheet.axis, peak); });
-    each("peakNs", [&](Rows /*own*/, size_t peak) { return std::llround(sheet.totals.values[peak]); });
-    each("peakPhases", [&](Rows own, size_t peak) { return phase_to_blame(sheet, own, peak); });
-    json.key("meanNs").list(sheet.phases.all, [&](const Phases::Phase& phase) {
+    each("peak_rows", [](Rows /*own*/, size_t peak) { return peak; });
+    each("peak_keys", [&](Rows /*own*/, size_t peak) { return key_of(sheet.axis, peak); });
+    each("peak_ns", [&](Rows /*own*/, size_t peak) { return std::llround(sheet.totals.values[peak]); });
+    each("peak_phases", [&](Rows own, size_t peak) { return phase_to_blame(sheet, own, peak); });
+    json.key("mean_ns").list(sheet.phases.all, [&](const Phases::Phase& phase) {
       const bool shows = phase.ns.over(0, sheet.size()).max > 0;
       json.list(buckets.indexes() | std::views::take(shows ? buckets.count() : 0), [&](size_t index) {
         json.value(std::llround(phase.ns.over(buckets[index].first, buckets[index].end).mean()));

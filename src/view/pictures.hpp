@@ -1,4 +1,4 @@
-// A sheet as JSON, reduced to the pixels that are asked for. viewer/data.js has the shapes.
+// A sheet as JSON, reduced to the pixels that are asked for. The viewer's data.js has the shapes.
 #pragma once
 
 #include "view/sheet.hpp"

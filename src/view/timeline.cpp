@@ -57,7 +57,7 @@ void write_lane(JsonWriter& json, const RankLanes::Key& key, const Lane& lane, c
   constexpr std::array kKinds{"steps", "thread", "lines", "task", "spans", "operators", "device"};
   json.key("name").value(process.worker ? "worker " + std::string(process.text("pid")) + ": " + key.name : key.name);
   json.key("kind").value(kKinds.at(static_cast<size_t>(key.kind)));
-  json.key("tooDeep").value(lane.too_deep);
+  json.key("too_deep").value(lane.too_deep);
   json.key("rows").list(lane.rows, [&](const std::vector<Slice>& row) {
     json.list(row, [&](const Slice& slice) {
       json.list(std::array{slice.start - origin, slice.end - slice.start, static_cast<int64_t>(labels.of(slice)), static_cast<int64_t>(slice.count), static_cast<int64_t>(slice.kind), slice.memory_peak.value_or(-1)});
@@ -71,8 +71,8 @@ std::string draw_timeline(const Sheet& sheet, Rows rows, format::Range part, siz
   const read::Rank rank = sheet.processes();
   const format::Range whole = rank.empty() ? format::Range{0, 0} : sheet.times_of(rows);
   const int64_t length = whole.high - whole.low;
-  Lens lens{.from = whole.low + std::clamp(part.low, -length, 2 * length), .wanted = std::move(wanted)};
-  const int64_t asked_until = std::max(whole.low + std::clamp(part.high, -length, 2 * length), lens.from);
+  Lens lens{.from = whole.low + std::clamp<int64_t>(part.low, 0, length), .wanted = std::move(wanted)};
+  const int64_t asked_until = std::max(whole.low + std::clamp<int64_t>(part.high, 0, length), lens.from);
   lens.until = affordable_until(rank, {lens.from, asked_until});
   lens.pixel = (asked_until - lens.from) / static_cast<int64_t>(std::max<size_t>(pixels, 1));
 
@@ -85,10 +85,11 @@ std::string draw_timeline(const Sheet& sheet, Rows rows, format::Range part, siz
   JsonWriter json;
   Labels labels;
   json.object([&] {
+    json.key("length").value(length);
     json.key("from").value(lens.from - whole.low);
     json.key("until").value(lens.until - whole.low);
-    json.key("cutShort").value(lens.until < asked_until);
-    json.key("hiddenLanes").value(all.lanes.size() - std::min(all.lanes.size(), kMostLanes));
+    json.key("cut_short").value(lens.until < asked_until);
+    json.key("hidden_lanes").value(all.lanes.size() - std::min(all.lanes.size(), kMostLanes));
     json.key("lanes").list(all.lanes | std::views::take(kMostLanes), [&](const auto& entry) {
       json.object([&] { write_lane(json, entry.first, entry.second, *rank[entry.first.process], whole.low, labels); });
     });

@@ -9,7 +9,7 @@ import sys
 
 from .. import __version__
 from .._text import printable
-from . import _cmake_dir, _diff, _doctor, _export, _query, _report, _run, _trace, _why
+from . import _cmake_dir, _diff, _doctor, _export, _query, _report, _run, _top, _trace, _view, _why
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ _COMMANDS = {
     "report": _report,
     "why": _why,
     "diff": _diff,
+    "view": _view,
+    "top": _top,
     "export": _export,
     "query": _query,
     "trace": _trace,

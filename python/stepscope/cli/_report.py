@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser, steps=False)
     parser.add_argument("--json", action="store_true", help="print all of it as JSON")
+    parser.add_argument("--html", metavar="FILE", help="write the viewer's page as one file")
     parser.add_argument(
         "--last", type=duration, metavar="TIME", help="only the steps of the last 30s, 5m, 2h, ..."
     )
@@ -35,13 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from .._run import Run
 
-    report = Run(options.run, options.attempt)._report(
-        options.ranks, options.last, options.scheduler
-    )
+    if options.html and options.last:
+        raise ValueError("--html shows the whole run, so it does not go with --last")
+    opened = Run(options.run, options.attempt)
+    report = opened._report(options.ranks, options.last, options.scheduler)
+    if options.html:
+        from .._output import whole_file
+        from .._viewer._file import as_page
+
+        with whole_file(options.html) as file:
+            file.write(as_page(opened, options.ranks, report).encode())
     if options.json:
         sort_operators(report["operators"], options.sort_operators)
         print_warnings(report["warnings"])
         print_json(report)
+    elif options.html:
+        print_warnings(report["warnings"])
     else:
         show(report, sys.stdout, options.sort_operators, options.top_operators)
     return 0

@@ -37,7 +37,7 @@ def render_findings(report: Json, terminal: Terminal) -> Iterator[str]:
     yield ""
     yield terminal.heading("Findings")
     if not findings and report["steps"]:
-        yield from terminal.paragraph(_nothing_found(report))
+        yield from terminal.paragraph(say_nothing_found(report))
     several_ranks = len({process["rank"] for process in report["processes"]}) > 1
     for place, finding in enumerate(findings[:_MOST_FINDINGS], 1):
         yield from render_finding(finding, terminal, f"{place}. ", several_ranks)
@@ -70,6 +70,12 @@ def render_finding(
         yield from _stacks(finding["stacks"], terminal, " " * indent)
 
 
+def ended_badly(process: Json) -> bool:
+    ending = process["ending"]
+    failed = ending["state"] not in ("finished", "running") or ending["exit_code"]
+    return bool(failed) and not process["imported"]
+
+
 def say_ranges(ranges: Sequence[Sequence[int]]) -> str:
     parts = [str(low) if low == high else f"{low}-{high}" for low, high in ranges[:_MOST_RANGES]]
     return ", ".join(parts + ["..."] * (len(ranges) > _MOST_RANGES))
@@ -97,12 +103,11 @@ def _stacks(stacks: list[Json], terminal: Terminal, indent: str) -> Iterator[str
         yield f"{indent}... and {more}; --json lists them."
 
 
-def _nothing_found(report: Json) -> str:
+def say_nothing_found(report: Json) -> str:
     if report["diagnosed_steps"] < _FEWEST_STEPS:
         return "None, but so few steps say little."
-    endings = [process["ending"] for process in report["processes"] if not process["imported"]]
-    if any(e["state"] not in ("finished", "running") or e["exit_code"] for e in endings):
-        return "The steps were healthy, but the run did not end well: see Processes below."
+    if any(map(ended_badly, report["processes"])):
+        return "The steps were healthy, but the run did not end well."
     return "None: the run is healthy. No pause, stall, slowdown or leak stands out."
 
 

@@ -54,7 +54,7 @@ def _group_alike(processes: list[Json], post_mortems: list[Json]) -> list[list[J
         key = (
             (process["attempt"], process["rank"]) in first,
             *(process[name] for name in ("attempt", "role", "imported")),
-            *(_state(ending), _place(ending), ending["tail_may_be_missing"]),
+            *(say_state(ending), say_place(ending), ending["tail_may_be_missing"]),
             # Addresses and ports differ from rank to rank.
             re.sub(r"\d+", "", (ending["message"] or "")[:200]),
             id(process) if len(processes) <= _MOST_UNGROUPED else None,
@@ -75,7 +75,7 @@ def _clock(ns: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ns // 10**9))
 
 
-def _place(ending: Json) -> str:
+def say_place(ending: Json) -> str:
     place = describe_place(ending)
     if ending["step"] is None and ending["last_finished_step"] is not None:
         after = (
@@ -108,7 +108,7 @@ def _process(group: list[Json], with_attempt: bool, terminal: Terminal) -> Itera
         yield terminal.line(f"  A {process['imported']} file does not say how its process ended.")
         return
     attempt = f"attempt {process['attempt']}, " if with_attempt else ""
-    yield from terminal.paragraph(f"{attempt}{_who(group)}: {_state(ending)}{_place(ending)}")
+    yield from terminal.paragraph(f"{attempt}{_who(group)}: {say_state(ending)}{say_place(ending)}")
 
     notes = [ending["message"]] if ending["message"] else []
     if not _ended_well(process):
@@ -134,7 +134,7 @@ def _process(group: list[Json], with_attempt: bool, terminal: Terminal) -> Itera
         yield terminal.line("    " + place)
 
 
-def _state(ending: Json) -> str:
+def say_state(ending: Json) -> str:
     if ending["state"] == "finished" and ending["exit_code"]:
         return f"exited with status {ending['exit_code']}"
     if ending["out_of_memory"]:

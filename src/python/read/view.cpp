@@ -45,10 +45,12 @@ void add_sheet(nb::module_& module) {
       .def("describe_rows", [](const Sheet& sheet, Pair rows) {
         return inside(sheet, rows).size() > 0 ? view::describe_rows(sheet, inside(sheet, rows)) : "null";
       })
-      .def("times", [](const Sheet& sheet, Pair rows) {
-        const format::Range times = sheet.times_of(inside(sheet, rows));
-        return times.empty() ? std::pair<int64_t, int64_t>() : std::pair(times.low, times.high);
+      .def("slowest_row", [](const Sheet& sheet, const std::vector<Pair>& marks) {
+        view::Pyramid<float>::Summary all;
+        for (const Pair& mark : marks) all.merge(sheet.totals.over(inside(sheet, mark).first, inside(sheet, mark).end));
+        return all.count > 0 ? std::optional(all.index_of_max) : std::nullopt;
       })
+      .def("finished", [](const Sheet& sheet, size_t row) { return row < sheet.size() && sheet.finished(row); })
       .def("strip", [](const Sheet& sheet, Pair rows, size_t pixels) { return view::draw_strip(sheet, inside(sheet, rows), pixels); }, released)
       .def("plots", [](const Sheet& sheet, Pair rows, size_t pixels, std::vector<size_t> series) {
         std::erase_if(series, [&](size_t index) { return index >= sheet.series.size(); });

@@ -1,0 +1,1 @@
+"""The browser viewer: served for a run, or written as one file."""

@@ -1,0 +1,93 @@
+"""What the page says in words. The report's own renderers choose them."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable
+
+from .._follow import Json, is_live, life_of
+from .._thinned import describe_thinning
+from ..cli import _units as units
+from ..cli._report_findings import ended_badly, say_nothing_found, say_ranges, say_ranks
+from ..cli._report_operators import sort_operators
+from ..cli._report_processes import render_processes
+from ..cli._report_ranks import render_post_mortems, say_oddities
+from ..cli._report_text import render
+from ..cli._terminal import Terminal
+
+_MOST_STEP_NAMES = 200
+_MOST_LINES_OF_ALERT = 12
+_MOST_NOTES = 8
+
+
+def _terminal(width: int) -> Terminal:
+    terminal = Terminal(io.TextIOWrapper(io.BytesIO(), "utf-8"))
+    terminal.width = width
+    return terminal
+
+
+def report_as_text(report: Json) -> str:
+    sort_operators(report["operators"], None)
+    return "\n".join(render(report, _terminal(110)))
+
+
+def _paragraphs(lines: Iterable[str]) -> list[str]:
+    return [line.removeprefix("  ") for line in lines if line.startswith("  ")]
+
+
+def _alert(report: Json) -> list[str]:
+    failed = [process for process in report["processes"] if ended_badly(process)]
+    if not failed:
+        return []
+    terminal = _terminal(400)
+    lines = _paragraphs(render_post_mortems(report, terminal))
+    lines += _paragraphs(render_processes({**report, "processes": failed, "attempts": []}, terminal))
+    return lines[:_MOST_LINES_OF_ALERT]
+
+
+def _notes(report: Json) -> list[str]:
+    notes = [*say_oddities(report), *report["warnings"]]
+    if thinned := describe_thinning(report["processes"]):
+        notes.insert(0, f"Thinned: {thinned}.")
+    if report["dropped"]:
+        notes.insert(0, f"{units.counted(report['dropped'], 'event')} dropped.")
+    if len(report["attempts"]) > 1 and report["attempt"] != "all":
+        count = len(report["attempts"])
+        notes.append(f"Attempt {report['attempt']} of {count}; --attempt picks one, or all.")
+    return notes[:_MOST_NOTES]
+
+
+def _finding(finding: Json) -> Json:
+    kept = ("kind", "step_name", "cost_ns", "share", "attempt", "rank", "where", "summary", "advice")
+    return {
+        **{key: finding[key] for key in kept},
+        "steps": say_ranges(finding["steps"]),
+        "ranks": say_ranks(finding["ranks"]),
+        "stacks": [{**stack, "frames": stack["frames"][:12]} for stack in finding["stacks"][:4]],
+        "recent": finding.get("recent", False),
+    }
+
+
+def describe(report: Json, step_names: list[str]) -> Json:
+    processes = report["processes"]
+    start, end = life_of(report)
+    ranks: dict[int, dict[int, None]] = {}
+    for process in processes:
+        ranks.setdefault(process["attempt"], {})[process["rank"]] = None
+    command = processes[0]["command"]
+    states = {process["ending"]["state"] for process in processes if ended_badly(process)}
+    worst = next((state for state in ("exception", "killed", "unknown") if state in states), None)
+    return {
+        "title": os.path.basename(report["path"]),
+        "command": " ".join([*map(os.path.basename, command[:1]), *command[1:]])[:300],
+        "start_ms": start // 10**6,
+        "duration_ns": end - start,
+        "state": "running" if is_live(report) else worst or ("failed" if states else "finished"),
+        "attempts": [{"attempt": number, "ranks": list(own)} for number, own in ranks.items()],
+        "step_names": step_names[:_MOST_STEP_NAMES],
+        "findings": [_finding(finding) for finding in report["findings"]],
+        "nothing_found": say_nothing_found(report),
+        "alert": _alert(report),
+        "notes": _notes(report),
+    }
