@@ -9,7 +9,7 @@ ON_GPU := PYTHONPATH=$(CURDIR)/build/gpu/site:$(CURDIR)/tests/python $(PYTHON)
 PEERS := $(patsubst tests/peers/requirements-%.txt,build/peers/%.installed,$(wildcard tests/peers/requirements-*.txt))
 CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 
-.PHONY: demo test test-cpp test-python test-gpu test-peers test-platforms lint format bench accuracy build clean
+.PHONY: demo test test-cpp test-python test-gpu test-peers test-platforms lint format bench accuracy screenshot build clean
 
 demo: .venv/build.installed
 	$(INSTALL) -Cbuild-dir=build/demo
@@ -19,7 +19,7 @@ demo: .venv/build.installed
 test: test-cpp test-python lint
 
 build: .venv/dev.installed
-	tools/need-packages googletest mpi
+	tools/need-packages googletest mpi chromium
 	$(INSTALL) -Cbuild-dir=build/dev -Cinstall.strip=false \
 	  -Ccmake.define.STEPSCOPE_DEVELOP=ON -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 
@@ -57,21 +57,25 @@ lint: build
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
-	$(BIN)/deno fmt --check --quiet tests
-	$(BIN)/deno lint --quiet tests
+	$(BIN)/deno fmt --check --quiet
+	$(BIN)/deno lint --quiet
+	$(BIN)/deno check --quiet python/stepscope/_viewer/assets/main.js
 	$(BIN)/python tools/tidy.py build/dev
 
 format: .venv/dev.installed
 	@$(BIN)/clang-format -i $(CXX_FILES)
 	$(BIN)/ruff check --quiet --select I --fix
 	$(BIN)/ruff format --quiet
-	$(BIN)/deno fmt --quiet tests
+	$(BIN)/deno fmt --quiet
 
 bench: build .venv/bench.installed $(PEERS)
 	$(BIN)/python bench/run.py build/dev
 
 accuracy: build
 	PYTHONPATH=bench $(BIN)/python -m accuracy
+
+screenshot: build
+	$(BIN)/python tools/screenshot.py docs/viewer.png
 
 clean:
 	rm -rf .venv build

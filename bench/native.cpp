@@ -105,14 +105,14 @@ Results memory(const std::string& run) {
   return {{"1M", after_one - before}, {"10M", resident_bytes() - before}};
 }
 
-// 1 million steps of 10 nested scopes of uneven length.
-template <bool WithMetrics>
+// Steps of 10 nested scopes of uneven length.
+template <bool WithMetrics, int Steps = 1'000'000>
 Results long_run(const std::string& run) {
   std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto spin = [&] { ns_each(static_cast<int>(random() % 512), [] {}); };
   const std::array names{"loss", "accuracy", "lr", "grad_norm", "scale"};
   stepscope::start(run);
-  for (int step = 0; step < 1'000'000; ++step) {
+  for (int step = 0; step < Steps; ++step) {
     STEPSCOPE_STEP("train");
     for (const char* phase : {"forward", "backward"}) {
       STEPSCOPE_SCOPE(phase);
@@ -132,7 +132,7 @@ Results long_run(const std::string& run) {
 int main(int argc, char** argv) try {
   const std::map<std::string, Results (*)(const std::string&)> modes{
       {"scope", scope_cost}, {"sustained", sustained},      {"flat-out", flat_out},
-      {"memory", memory},    {"long-run", long_run<false>}, {"long-run-metrics", long_run<true>}};
+      {"memory", memory},    {"long-run", long_run<false>}, {"long-run-metrics", long_run<true>}, {"short-run-metrics", long_run<true, 10'000>}};
   if (argc != 3) throw std::invalid_argument("usage: bench_native MODE RUN");
   const char* separator = "";
   std::printf("{");

@@ -19,6 +19,7 @@ import nvalchemi_rows
 import python_rows
 import rank_rows
 import stormlog_rows
+import viewer_rows
 import vor_rows
 from harness import DroppedError, Places
 
@@ -34,6 +35,8 @@ BENCHMARKS = [
     auto_rows.auto_step,
     command_rows.report,
     rank_rows.many_ranks,
+    viewer_rows.viewer,
+    viewer_rows.following,
     command_rows.import_time,
     export_rows.chrome_export,
     export_rows.export_memory,

@@ -2,6 +2,7 @@ import pytest
 
 import stepscope as ss
 from support import Programs
+from viewer_support import TRAINING, chromium
 
 # Two ranks with a bit of everything; rank 1 is killed inside a scope.
 EVERYTHING = """
@@ -66,3 +67,16 @@ def everything(tmp_path_factory):
         Programs(folder).run(EVERYTHING, status=status, RANK=rank, **settings)
     ss.open(folder / "run")
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def training(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    Programs(folder).run(TRAINING, STEPSCOPE_JOURNAL=folder)
+    return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
