@@ -131,8 +131,13 @@ Results long_run(const std::string& run) {
 
 int main(int argc, char** argv) try {
   const std::map<std::string, Results (*)(const std::string&)> modes{
-      {"scope", scope_cost}, {"sustained", sustained},      {"flat-out", flat_out},
-      {"memory", memory},    {"long-run", long_run<false>}, {"long-run-metrics", long_run<true>}, {"short-run-metrics", long_run<true, 10'000>}};
+      {"scope", scope_cost},
+      {"sustained", sustained},
+      {"flat-out", flat_out},
+      {"memory", memory},
+      {"long-run", long_run<false>},
+      {"long-run-metrics", long_run<true>},
+      {"short-run-metrics", long_run<true, 10'000>}};
   if (argc != 3) throw std::invalid_argument("usage: bench_native MODE RUN");
   const char* separator = "";
   std::printf("{");

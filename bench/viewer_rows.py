@@ -61,7 +61,10 @@ def _new_page(browser: Browser) -> Page:
 
 
 def viewer(places: Places) -> Iterator[Result]:
-    runs = {"large": places.recorded("long-run-metrics"), "small": places.recorded("short-run-metrics")}
+    runs = {
+        "large": places.recorded("long-run-metrics"),
+        "small": places.recorded("short-run-metrics"),
+    }
     with sync_playwright() as playwright, contextlib.ExitStack() as stack:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -75,9 +78,14 @@ def viewer(places: Places) -> Iterator[Result]:
         seconds = side_by_side({"view": first_picture, "report": report}, 7)
         figures = f"{seconds['view']:.2f} s; report {seconds['report']:.2f} s"
         share = seconds["view"] / (2 * seconds["report"] + 1)
-        yield Result("view's first picture, against two reports and 1 s", figures, share, "x", "<=", 1)
+        yield Result(
+            "view's first picture, against two reports and 1 s", figures, share, "x", "<=", 1
+        )
 
-        pages = {size: stack.enter_context(_viewing(places, run, _new_page(browser))) for size, run in runs.items()}
+        pages = {
+            size: stack.enter_context(_viewing(places, run, _new_page(browser)))
+            for size, run in runs.items()
+        }
         session = pages["large"].context.new_cdp_session(pages["large"])
         heaps = []
 
@@ -86,10 +94,17 @@ def viewer(places: Places) -> Iterator[Result]:
             heaps.append(session.send("Runtime.getHeapUsage")["totalSize"] / 1e6)
             return float(sum(times) / len(times))
 
-        for what, keys in (("zoom", ["+", "+", "-", "-"]), ("pin", ["Home", "ArrowRight", "n", "End"])):
-            ms = side_by_side({size: functools.partial(answer_ms, page, keys) for size, page in pages.items()}, 15)
+        for what, keys in (
+            ("zoom", ["+", "+", "-", "-"]),
+            ("pin", ["Home", "ArrowRight", "n", "End"]),
+        ):
+            ms = side_by_side(
+                {size: functools.partial(answer_ms, page, keys) for size, page in pages.items()}, 15
+            )
             figures = f"{ms['large']:.0f} ms; on 10,000 steps {ms['small']:.0f} ms"
-            yield Result(f"view's {what}, 1 M steps", figures, ms["large"] / ms["small"], "x", "<=", 2)
+            yield Result(
+                f"view's {what}, 1 M steps", figures, ms["large"] / ms["small"], "x", "<=", 2
+            )
         yield Result("view's page, heap", "the most seen", max(heaps), "MB", "<", 200)
 
 
@@ -98,7 +113,13 @@ def following(places: Places) -> Iterator[Result]:
 
         def follower(steps: int) -> functools.partial[float]:
             path = places.scratch / f"live-{steps}"
-            program = stack.enter_context(subprocess.Popen([sys.executable, "-c", _LIVE, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            program = stack.enter_context(
+                subprocess.Popen(
+                    [sys.executable, "-c", _LIVE, path],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                )
+            )
             _advance(program, steps)
             return functools.partial(_ms_to_catch_up, program, Session(ss.open(path)))
 

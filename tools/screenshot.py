@@ -18,7 +18,9 @@ def main(picture: str) -> None:
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         run = f"{scratch}/slow_training"
         subprocess.run([*STEPSCOPE, "run", "-o", run, "slow_training.py"], cwd=EXAMPLES, check=True)
-        with subprocess.Popen([*STEPSCOPE, "view", run, "--port=0"], stdout=subprocess.PIPE) as server:
+        with subprocess.Popen(
+            [*STEPSCOPE, "view", run, "--port=0"], stdout=subprocess.PIPE
+        ) as server:
             try:
                 assert server.stdout is not None
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

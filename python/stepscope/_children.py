@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import _frameworks, _import_hook, _record
+from . import _frameworks, _import_hook, _places, _record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ class _Courier:
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
         watch_daemon_workers()
+        _places.note_group()
         return _arrive, (_record.get_variable(LINEAGE) or "",)
 
 

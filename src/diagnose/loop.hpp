@@ -26,7 +26,7 @@ struct Column {
   std::string path;
   Role role = Role::scope;
   Times ns;
-  size_t parent = 0;  // a column; the first for an outermost scope
+  size_t parent = 0;      // a column; the first for an outermost scope
   std::string_view args;  // of its longest call
   float longest = 0;
 

@@ -217,7 +217,11 @@ std::optional<Finding> judge(const Charge& charge, const Suspect& suspect, const
                                        : "to code outside any scope";
     std::vector<bool> is_late(loop.size());
     for (const size_t row : excess.rows) is_late[row] = true;
-    diagnose::Blame(loop, *excess.column, diagnose::quantile(column.ns, 0.25), is_late)
+    // A rank that is always late has no usual steps of its own.
+    const double each = excess.in_column / static_cast<double>(excess.rows.size());
+    const double usual =
+        diagnose::quantile(column.ns, 0.25) - (charge.pattern == Pattern::steady ? each : 0);
+    diagnose::Blame(loop, *excess.column, std::max(usual, 0.0), is_late)
         .place(finding, excess.rows);
   }
   finding.summary = summarize(charge, finding, phase, cause);

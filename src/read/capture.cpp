@@ -19,7 +19,8 @@ bool lacks_scopes(const ChunkRef& chunk) {
 }
 
 void move_back(format::Range& times, int64_t by) {
-  if (!times.empty()) times = {format::wrapping_sub(times.low, by), format::wrapping_sub(times.high, by)};
+  if (!times.empty())
+    times = {format::wrapping_sub(times.low, by), format::wrapping_sub(times.high, by)};
 }
 
 // What a framework says of its ranks counts for more than the launcher's variables. The process
@@ -73,7 +74,8 @@ void Capture::read_more() {
     failure_ = error.what();
   }
   // An earlier tail stays until the capture has caught up with it.
-  if (tail_ && !later_bytes_.empty() && sequence_of(later_bytes_.back().chunks.back()) >= sequence_of(tail_->chunks.front())) {
+  if (tail_ && !later_bytes_.empty() &&
+      sequence_of(later_bytes_.back().chunks.back()) >= sequence_of(tail_->chunks.front())) {
     tail_.reset();
     has_tail_ = false;
   }
@@ -206,13 +208,15 @@ void Capture::index_chunks() {
   std::ranges::for_each(later_bytes_, add);
   const auto added = chunks_ | std::views::drop(kept);
   for (ChunkRef& chunk : added) move_back(chunk.header.times, clock_ahead_);
-  if (!std::ranges::is_sorted(added, {}, sequence_of)) std::ranges::stable_sort(added, {}, sequence_of);
+  if (!std::ranges::is_sorted(added, {}, sequence_of))
+    std::ranges::stable_sort(added, {}, sequence_of);
   chunks_.erase(std::ranges::unique(added, {}, sequence_of).begin(), chunks_.end());
   checked_.resize(kept);
   checked_.resize(chunks_.size());
   damaged_.erase(damaged_.lower_bound(settled_), damaged_.end());
 
-  while (chunks_.size() > kept && !with_chunk(last(), [](const format::Chunk&) {})) chunks_.pop_back();
+  while (chunks_.size() > kept && !with_chunk(last(), [](const format::Chunk&) {}))
+    chunks_.pop_back();
   for (size_t index = chunks_.size(); index-- > kept;) {
     if ((chunks_[index].header.flags & format::ChunkHeader::kHasProperties) != 0 &&
         with_chunk(index, [&](const format::Chunk& chunk) { properties_ = chunk.properties(); })) {
@@ -221,7 +225,9 @@ void Capture::index_chunks() {
   }
   adopt_group(properties_);
   index_times(kept);
-  settled_ = tail_ ? sequence_of(tail_->chunks.front()) : chunks_.empty() ? 0 : sequence_of(chunks_.back()) + 1;
+  settled_ = tail_             ? sequence_of(tail_->chunks.front())
+             : chunks_.empty() ? 0
+                               : sequence_of(chunks_.back()) + 1;
 }
 
 bool Capture::has_ended() const {

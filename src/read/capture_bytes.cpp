@@ -21,7 +21,8 @@ std::vector<char> read_up_to(const os::Descriptor& file, size_t offset, size_t s
   std::vector<char> bytes(size);
   size_t filled = 0;
   for (ssize_t got = 1; filled < size && got > 0; filled += static_cast<size_t>(got)) {
-    got = ::pread(file.get(), bytes.data() + filled, size - filled, static_cast<off_t>(offset + filled));
+    got = ::pread(file.get(), bytes.data() + filled, size - filled,
+                  static_cast<off_t>(offset + filled));
     if (got < 0) throw ReadError(os::describe_error(errno));
   }
   bytes.resize(filled);

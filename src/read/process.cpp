@@ -103,9 +103,7 @@ std::string_view name_of(State state) {
   return kNames.at(static_cast<size_t>(state));
 }
 
-Process::Process(const std::filesystem::path& path) : capture(path) {
-  read_capture();
-}
+Process::Process(const std::filesystem::path& path) : capture(path) { read_capture(); }
 
 void Process::refresh() {
   if (ending.state != State::running && ending.state != State::unknown) return;
@@ -151,12 +149,12 @@ void Process::read_capture() {
     ending.state = state_without_ending(*this);
     ending.tail_may_be_missing = !capture.has_tail();
   } else {
-  ending.state = recorded->state == format::EndState::finished    ? State::finished
-                 : recorded->state == format::EndState::exception ? State::exception
-                                                                  : State::killed;
-  ending.signal = recorded->signal;
-  ending.exit_code = recorded->exit_code;
-  ending.message = recorded->message;
+    ending.state = recorded->state == format::EndState::finished    ? State::finished
+                   : recorded->state == format::EndState::exception ? State::exception
+                                                                    : State::killed;
+    ending.signal = recorded->signal;
+    ending.exit_code = recorded->exit_code;
+    ending.message = recorded->message;
   }
   if (ending.state == State::killed || ending.state == State::unknown) read_ending_note();
 }

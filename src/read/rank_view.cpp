@@ -71,7 +71,8 @@ format::Range find_window(const Rank& processes, const Selection& selection) {
     }
     if (!latest) continue;
     const auto later = std::span(capture.chunks()).subspan(*latest + 1);
-    const auto next = std::ranges::find_if(later, [](const ChunkRef& chunk) { return chunk.header.step_count > 0; });
+    const auto next = std::ranges::find_if(
+        later, [](const ChunkRef& chunk) { return chunk.header.step_count > 0; });
     window.include(next != later.end() ? next->header.times.high : format::kHighest);
   }
   return window;
@@ -101,7 +102,8 @@ std::vector<RankView::Part> RankView::parts_for(const Rank& processes, const Sel
       selection.picks_steps() ? find_window(processes, selection) : format::Range::all();
   std::vector<Part> parts;
   for (uint32_t process = 0; process < processes.size() && !window.empty(); ++process) {
-    for (const size_t chunk : chunks_for(processes[process]->capture, window)) parts.push_back({process, chunk});
+    for (const size_t chunk : chunks_for(processes[process]->capture, window))
+      parts.push_back({process, chunk});
   }
   return parts;
 }

@@ -99,13 +99,16 @@ Run::Run(const fs::path& path, std::string_view attempt) : asked_attempt_(attemp
 }
 
 void Run::refresh() {
-  parallel_for(processes_.size(), [&](size_t index, size_t /*worker*/) { processes_[index]->refresh(); });
+  parallel_for(processes_.size(),
+               [&](size_t index, size_t /*worker*/) { processes_[index]->refresh(); });
   unreadable_.clear();
   if (!directory_.empty()) load_directory(directory_);
   relate_processes();
   std::map<std::pair<int64_t, int64_t>, int64_t> clocks;  // a new worker has its rank's
   for (const auto& process : processes_) {
-    const int64_t ahead = clocks.try_emplace({process->attempt, process->rank}, process->capture.clock_ahead()).first->second;
+    const int64_t ahead =
+        clocks.try_emplace({process->attempt, process->rank}, process->capture.clock_ahead())
+            .first->second;
     if (ahead != 0 && process->capture.clock_ahead() == 0) process->correct_clock(ahead);
     std::erase_if(process->windows, [](const Window& window) { return !window.whole_process; });
   }

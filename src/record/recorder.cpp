@@ -91,6 +91,12 @@ bool Recorder::is_worker() const {
   return parent_ && parent_->pid != getpid() && parent_->rank == launcher_rank();
 }
 
+// It is then a rank, even if it began as a worker, and its children are its own workers.
+bool Recorder::has_joined_group() const {
+  const auto group = properties_.find("group");
+  return group != properties_.end() && group->second.ends_with(" " + std::to_string(getpid()));
+}
+
 void Recorder::hand_down() {
   if (process_.empty()) process_ = to_hex(random_id());
   handed_down_ = Lineage{.process = process_,
@@ -125,7 +131,7 @@ void Recorder::open(bool create_now) {
     throw;
   }
   steps.keep_scopes_every(session_->scopes_every);
-  if (!worker) hand_down();
+  if (!worker || has_joined_group()) hand_down();
 }
 
 void Recorder::close(const format::Ending& ending) {
@@ -223,7 +229,9 @@ uint64_t Recorder::dropped() {
 
 bool Recorder::remember_property(const std::string& key, const std::string& value) {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(properties_[key], value) != value;
+  const bool changed = std::exchange(properties_[key], value) != value;
+  if (key == "group" && current_recording != 0 && is_worker() && has_joined_group()) hand_down();
+  return changed;
 }
 
 void Recorder::before_fork() {

@@ -55,6 +55,7 @@ class Recorder {
   void open(bool create_now);
   void close(const format::Ending& ending);
   [[nodiscard]] bool is_worker() const;
+  [[nodiscard]] bool has_joined_group() const;
   void hand_down();
 
   std::mutex mutex_;

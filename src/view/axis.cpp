@@ -26,7 +26,8 @@ Rows Axis::in_lap(size_t lap, format::Range numbers) const {
   const int64_t* all = numbers_.data();
   const int64_t* end = all + (lap + 1 < laps_.size() ? laps_[lap + 1] : size());
   const int64_t* first = std::lower_bound(all + laps_[lap], end, numbers.low);
-  return {static_cast<size_t>(first - all), static_cast<size_t>(std::upper_bound(first, end, numbers.high) - all)};
+  return {static_cast<size_t>(first - all),
+          static_cast<size_t>(std::upper_bound(first, end, numbers.high) - all)};
 }
 
 std::vector<Rows> Axis::rows_of(format::Range numbers) const {
@@ -49,7 +50,8 @@ std::optional<size_t> Axis::match(int64_t number, int64_t start) const {
   const size_t lap = lap_of(std::min(first_from(start), size() - 1));
   const auto distance = [&](size_t row) { return std::abs(starts_[row] - start); };
   std::optional<size_t> best;
-  for (size_t near = lap - std::min(lap, kReach); near < std::min(lap + kReach + 1, laps_.size()); ++near) {
+  for (size_t near = lap - std::min(lap, kReach); near < std::min(lap + kReach + 1, laps_.size());
+       ++near) {
     const Rows rows = in_lap(near, {number, number});
     if (rows.size() > 0 && (!best || distance(rows.first) < distance(*best))) best = rows.first;
   }

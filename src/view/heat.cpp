@@ -8,7 +8,8 @@ namespace {
 
 constexpr size_t kMostCells = 16 << 20;
 
-std::vector<read::Rank> ranks_of(const read::Run& run, int64_t attempt, const read::Selection& selection) {
+std::vector<read::Rank> ranks_of(const read::Run& run, int64_t attempt,
+                                 const read::Selection& selection) {
   std::vector<read::Rank> ranks = run.ranks(selection);
   std::erase_if(ranks, [&](const read::Rank& rank) { return rank.front()->attempt != attempt; });
   return ranks;
@@ -31,15 +32,18 @@ int64_t longest_rank(const read::Run& run, int64_t attempt, const read::Selectio
   for (const read::Rank& rank : ranks_of(run, attempt, selection)) {
     uint64_t steps = 0;
     for (const read::Process* process : rank) {
-      for (const read::ChunkRef& chunk : process->capture.chunks()) steps += chunk.header.step_count;
+      for (const read::ChunkRef& chunk : process->capture.chunks())
+        steps += chunk.header.step_count;
     }
     best = std::max(best, {steps, -rank.front()->rank});
   }
   return best.second == format::kLowest ? 0 : -best.second;
 }
 
-Heat::Heat(const Sheet& columns, read::Selection selection) : columns_(columns), selection_(std::move(selection)) {
-  cell_width_ = ranks_of(columns.run, columns.attempt, selection_).size() * columns.size() / kMostCells + 1;
+Heat::Heat(const Sheet& columns, read::Selection selection)
+    : columns_(columns), selection_(std::move(selection)) {
+  cell_width_ =
+      ranks_of(columns.run, columns.attempt, selection_).size() * columns.size() / kMostCells + 1;
   extend();
 }
 
@@ -61,7 +65,8 @@ void Heat::extend_line(Line& line, const read::Rank& rank) const {
   const diagnose::RankFacts facts = diagnose::gather(view, columns_.name);
   line.cells.resize(axis.size() / cell_width_ + 1);
   const size_t first_new = line.next_column;
-  for (const diagnose::Loop& loop : facts.loops) line.waits_known |= !loop.collective_ends.empty() || !loop.backward_ends.empty();
+  for (const diagnose::Loop& loop : facts.loops)
+    line.waits_known |= !loop.collective_ends.empty() || !loop.backward_ends.empty();
   for (const diagnose::Loop& loop : facts.loops) {
     const diagnose::Times own = line.waits_known ? own_work(loop) : loop.totals();
     for (size_t row = 0; row < loop.size(); ++row) {
@@ -94,13 +99,16 @@ std::string Heat::draw(const Sheet& sheet, Rows rows, size_t pixels, size_t most
   std::vector<Band> bands;
   std::vector<diagnose::Times> by_bucket(buckets.count());
   for (size_t place = 0; const auto& [rank, line] : lines_) {
-    if (place++ % per_band == 0) bands.push_back({.own = std::vector<float>(buckets.count(), NAN), .busiest = std::vector(buckets.count(), rank)});
+    if (place++ % per_band == 0)
+      bands.push_back({.own = std::vector<float>(buckets.count(), NAN),
+                       .busiest = std::vector(buckets.count(), rank)});
     Band& band = bands.back();
     band.ranks.include(rank);
     for (const size_t index : buckets.indexes()) {
       double sum = 0;
       double count = 0;
-      for (size_t cell = cells[index].first; cell < std::min(cells[index].end, line.cells.size()); ++cell) {
+      for (size_t cell = cells[index].first; cell < std::min(cells[index].end, line.cells.size());
+           ++cell) {
         sum += line.cells[cell].sum;
         count += line.cells[cell].count;
       }
@@ -115,14 +123,19 @@ std::string Heat::draw(const Sheet& sheet, Rows rows, size_t pixels, size_t most
   JsonWriter json;
   json.object([&] {
     buckets.describe(json);
-    json.key("waits_known").value(std::ranges::any_of(lines_, [](const auto& line) { return line.second.waits_known; }));
-    json.key("median_ns").list(by_bucket, [&](const diagnose::Times& times) { json.value(diagnose::median(times)); });
+    json.key("waits_known").value(std::ranges::any_of(lines_, [](const auto& line) {
+      return line.second.waits_known;
+    }));
+    json.key("median_ns").list(by_bucket, [&](const diagnose::Times& times) {
+      json.value(diagnose::median(times));
+    });
     json.key("bands").list(bands, [&](const Band& band) {
       json.object([&] {
         json.key("first_rank").value(band.ranks.low);
         json.key("last_rank").value(band.ranks.high);
         json.key("own_ns").list(band.own);
-        json.key("busiest").list(band.busiest | std::views::take(per_band > 1 ? band.busiest.size() : 0));
+        json.key("busiest").list(band.busiest |
+                                 std::views::take(per_band > 1 ? band.busiest.size() : 0));
       });
     });
   });

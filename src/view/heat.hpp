@@ -17,7 +17,8 @@ class Heat {
   void extend();
 
   // Along the rows of any sheet of the same steps. Where ranks share a band, the busiest shows.
-  [[nodiscard]] std::string draw(const Sheet& sheet, Rows rows, size_t pixels, size_t most_bands) const;
+  [[nodiscard]] std::string draw(const Sheet& sheet, Rows rows, size_t pixels,
+                                 size_t most_bands) const;
 
  private:
   struct Cell {

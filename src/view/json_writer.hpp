@@ -54,7 +54,8 @@ class JsonWriter {
 
  private:
   void separate() {
-    if (!text_.empty() && text_.back() != '{' && text_.back() != '[' && text_.back() != ':') text_ += ',';
+    if (!text_.empty() && text_.back() != '{' && text_.back() != '[' && text_.back() != ':')
+      text_ += ',';
   }
 
   template <class Fill>

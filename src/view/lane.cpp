@@ -5,7 +5,9 @@
 namespace stepscope::view {
 
 bool Lens::finds(std::string_view name) const {
-  const auto lower = [](char letter) { return static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter); };
+  const auto lower = [](char letter) {
+    return static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+  };
   return !wanted.empty() && !std::ranges::search(name, wanted, {}, lower).empty();
 }
 
@@ -37,7 +39,8 @@ void Lane::add(const Lens& lens, size_t row, const Slice& slice) {
 }
 
 void Lane::finish(const Lens& lens) {
-  if (!std::ranges::is_sorted(loose_, {}, &Slice::start)) std::ranges::stable_sort(loose_, {}, &Slice::start);
+  if (!std::ranges::is_sorted(loose_, {}, &Slice::start))
+    std::ranges::stable_sort(loose_, {}, &Slice::start);
   const size_t first_row = rows.size();
   std::vector<int64_t> busy_until;
   for (const Slice& slice : loose_) {

@@ -14,7 +14,9 @@ struct Lens {
   int64_t pixel = 1;
   std::string wanted;  // in lower case
 
-  [[nodiscard]] bool shows(int64_t start, int64_t end) const { return start <= until && (end > from || start == from); }
+  [[nodiscard]] bool shows(int64_t start, int64_t end) const {
+    return start <= until && (end > from || start == from);
+  }
   [[nodiscard]] bool finds(std::string_view name) const;
 };
 

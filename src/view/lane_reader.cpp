@@ -32,10 +32,13 @@ std::set<size_t> chunks_to_read(const read::Capture& capture, const Lens& lens) 
   size_t searches = 0;
   for (size_t index : inside) {
     if (index == capture.last() || std::ranges::binary_search(inside, ++index)) continue;
-    for (auto open = open_at_start(capture, index, lens.until); !open.empty() && searches++ < kMostSearches;) {
-      index = *std::ranges::partition_point(std::views::iota(index + 1, capture.last() + 2), [&](size_t later) {
-        return later <= capture.last() && open_at_start(capture, later, lens.until).size() >= open.size();
-      });
+    for (auto open = open_at_start(capture, index, lens.until);
+         !open.empty() && searches++ < kMostSearches;) {
+      index = *std::ranges::partition_point(
+          std::views::iota(index + 1, capture.last() + 2), [&](size_t later) {
+            return later <= capture.last() &&
+                   open_at_start(capture, later, lens.until).size() >= open.size();
+          });
       chunks.insert(index - 1);
       if (index > capture.last()) break;
       open = open_at_start(capture, index, lens.until);
@@ -67,7 +70,8 @@ class ProcessLanes {
 
   void add_operators(const read::Window& window, const read::OperatorTrace& trace) {
     // Steps have a lane already, and so have annotations that became scopes.
-    const auto first = window.whole_process ? read::OperatorKind::op : read::OperatorKind::annotation;
+    const auto first =
+        window.whole_process ? read::OperatorKind::op : read::OperatorKind::annotation;
     std::vector<Lane*> lanes(trace.lanes.size());
     for (const read::Operator& own : trace.operators) {
       const int64_t start = own.start - window.wall_ahead;
@@ -75,9 +79,15 @@ class ProcessLanes {
       if (own.kind < first || !lens_.shows(start, start + own.duration)) continue;
       Lane*& lane = lanes[own.lane];
       if (lane == nullptr) {
-        lane = &find(own.on_device() ? LaneKind::device : LaneKind::operators, 0, trace.lanes[own.lane].name + (own.on_device() ? " kernels" : " operators"));
+        lane = &find(own.on_device() ? LaneKind::device : LaneKind::operators, 0,
+                     trace.lanes[own.lane].name + (own.on_device() ? " kernels" : " operators"));
       }
-      lane->add_loose({.start = start, .end = start + own.duration, .name = trace.texts[own.name], .cat = name_of(own.kind), .args = trace.texts[own.shapes], .found = lens_.finds(trace.texts[own.name])});
+      lane->add_loose({.start = start,
+                       .end = start + own.duration,
+                       .name = trace.texts[own.name],
+                       .cat = name_of(own.kind),
+                       .args = trace.texts[own.shapes],
+                       .found = lens_.finds(trace.texts[own.name])});
     }
   }
 
@@ -89,7 +99,8 @@ class ProcessLanes {
   static void enter(std::span<Frame> /*stack*/) {}
 
   [[gnu::always_inline]] void leave(std::span<Frame> stack, int64_t time, format::Exit exit) {
-    if (lens_.shows(stack.back().start, time) && exit != format::Exit::detached) add_scope(stack, time, exit);
+    if (lens_.shows(stack.back().start, time) && exit != format::Exit::detached)
+      add_scope(stack, time, exit);
   }
 
  private:
@@ -100,7 +111,8 @@ class ProcessLanes {
 
   Lane& lane_of(const format::Track& track) {
     const bool is_thread = track.kind == format::TrackKind::thread;
-    return find(is_thread ? LaneKind::thread : LaneKind::task, track.id, exporting::Lanes::name_of(track));
+    return find(is_thread ? LaneKind::thread : LaneKind::task, track.id,
+                exporting::Lanes::name_of(track));
   }
 
   void add_steps(size_t index) {
@@ -110,12 +122,13 @@ class ProcessLanes {
       const std::string_view name = chunk_->strings[step.name];
       const int64_t end = step.start + step.duration;
       if (steps_ == nullptr) steps_ = &find(LaneKind::steps, 0, "steps");
-      steps_->add_loose({.start = step.start,
-                         .end = step.unfinished ? std::clamp(process_.ending.last_seen, step.start, end) : end,
-                         .name = name,
-                         .cat = "step",
-                         .kind = step.unfinished ? Slice::Kind::never_closed : Slice::Kind::closed,
-                         .number = step.number});
+      steps_->add_loose(
+          {.start = step.start,
+           .end = step.unfinished ? std::clamp(process_.ending.last_seen, step.start, end) : end,
+           .name = name,
+           .cat = "step",
+           .kind = step.unfinished ? Slice::Kind::never_closed : Slice::Kind::closed,
+           .number = step.number});
     };
     chunk_->for_each_step(RecordType::steps, add);
     if (index == process_.capture.last()) chunk_->for_each_step(RecordType::open_steps, add);
@@ -124,7 +137,8 @@ class ProcessLanes {
   void add_the_rest(size_t index) {
     const bool last = index == process_.capture.last();
     measures_.clear();
-    if (!chunk_->body(RecordType::tickets).empty()) measures_ = read::read_measures(process_.capture, index, *chunk_);
+    if (!chunk_->body(RecordType::tickets).empty())
+      measures_ = read::read_measures(process_.capture, index, *chunk_);
     found_.clear();
     for (const format::Site& site : chunk_->sites) found_.push_back(lens_.finds(site.name));
     format::replay_scopes(*chunk_, last, *this);
@@ -135,28 +149,50 @@ class ProcessLanes {
     });
     for (const format::Event& event : chunk_->events()) {
       if (!lens_.shows(event.time, event.time)) continue;
-      lane_of(chunk_->tracks[event.track]).add_loose({.start = event.time, .end = event.time, .name = event.name, .cat = "event", .args = event.args, .kind = Slice::Kind::instant, .found = lens_.finds(event.name)});
+      lane_of(chunk_->tracks[event.track])
+          .add_loose({.start = event.time,
+                      .end = event.time,
+                      .name = event.name,
+                      .cat = "event",
+                      .args = event.args,
+                      .kind = Slice::Kind::instant,
+                      .found = lens_.finds(event.name)});
     }
     for (const format::Stack& stack : chunk_->stacks()) add_line(stack);
   }
 
   void add_line(const format::Stack& stack) {
     const format::Frame* frame = diagnose::telling_frame(stack);
-    if (stack.kind != format::StackKind::sample || frame == nullptr || !lens_.shows(stack.time - stack.duration, stack.time)) return;
-    const std::string& where = lanes_.texts.emplace_back(diagnose::say::frame(*frame, process_.text("cwd")));
+    if (stack.kind != format::StackKind::sample || frame == nullptr ||
+        !lens_.shows(stack.time - stack.duration, stack.time))
+      return;
+    const std::string& where =
+        lanes_.texts.emplace_back(diagnose::say::frame(*frame, process_.text("cwd")));
     Lane& lane = find(LaneKind::lines, stack.track, "sampled lines");
     const int64_t start = stack.time - stack.duration;
-    if (!lane.rows.empty() && lane.rows[0].back().name == where && start - lane.rows[0].back().end < stack.duration) {
+    if (!lane.rows.empty() && lane.rows[0].back().name == where &&
+        start - lane.rows[0].back().end < stack.duration) {
       lane.rows[0].back().end = stack.time;
     } else {
-      lane.add(lens_, 0, {.start = start, .end = stack.time, .name = where, .cat = "sample", .found = lens_.finds(where)});
+      lane.add(lens_, 0,
+               {.start = start,
+                .end = stack.time,
+                .name = where,
+                .cat = "sample",
+                .found = lens_.finds(where)});
     }
   }
 
   // It also adds the scope's time on a device.
   Slice slice_of(const format::OpenScope& scope, int64_t end, bool closed) {
     const format::Site& site = chunk_->sites[scope.site];
-    Slice slice{.start = scope.start, .end = end, .name = site.name, .cat = site.cat, .args = site.args, .kind = closed ? Slice::Kind::closed : Slice::Kind::never_closed, .found = found_[scope.site]};
+    Slice slice{.start = scope.start,
+                .end = end,
+                .name = site.name,
+                .cat = site.cat,
+                .args = site.args,
+                .kind = closed ? Slice::Kind::closed : Slice::Kind::never_closed,
+                .found = found_[scope.site]};
     const auto measured = measures_.empty() ? measures_.end() : measures_.find(scope.id);
     if (measured == measures_.end()) return slice;
     if (const auto& memory = measured->second.memory()) slice.memory_peak = memory->peak;

@@ -14,13 +14,15 @@ constexpr size_t kMostNamed = 7;  // as many colours as everybody can tell apart
 }  // namespace
 
 Phases::Phases() {
-  for (const char* path : {"(other)", "(untracked)", "(between steps)", "(thinned)", "(unfinished)"}) {
+  for (const char* path :
+       {"(other)", "(untracked)", "(between steps)", "(thinned)", "(unfinished)"}) {
     all.push_back({path});
   }
 }
 
 size_t Phases::find(const Column& column) const {
-  const auto found = std::ranges::find(all.begin() + kFixedCount, all.end(), column.path, &Phase::path);
+  const auto found =
+      std::ranges::find(all.begin() + kFixedCount, all.end(), column.path, &Phase::path);
   return found == all.end() ? kNone : static_cast<size_t>(found - all.begin());
 }
 
@@ -45,7 +47,8 @@ void Phases::choose(const Loop& loop) {
     if (!opened[column.parent] && column.role == Role::scope) continue;
     opened[index] = inside[index] > 0.7 * whole;
     if (!opened[index]) own[index] += inside[index];
-    if (find(column) == kNone && (!opened[index] || own[index] > whole / 20)) chosen.push_back(index);
+    if (find(column) == kNone && (!opened[index] || own[index] > whole / 20))
+      chosen.push_back(index);
   }
   std::ranges::stable_sort(chosen, std::greater(), [&](size_t index) { return own[index]; });
   chosen.resize(std::min(chosen.size(), kFixedCount + kMostNamed - all.size()));
@@ -61,10 +64,10 @@ std::vector<size_t> Phases::assign(const Loop& loop) {
   for (size_t index = phases.size(); index < loop.columns.size(); ++index) {
     const Column& column = loop.columns[index];
     const size_t own = find(column);
-    phases.push_back(column.role == Role::idle              ? kNone
-                     : own != kNone                         ? own
+    phases.push_back(column.role == Role::idle           ? kNone
+                     : own != kNone                      ? own
                      : column.parent != Loop::kUntracked ? phases[column.parent]
-                                                            : size_t{kOther});
+                                                         : size_t{kOther});
   }
   return phases;
 }

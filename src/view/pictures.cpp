@@ -13,10 +13,12 @@ std::string key_of(const Axis& axis, size_t row) {
 
 // The one in which that step was the most above its neighbours.
 size_t phase_to_blame(const Sheet& sheet, Rows rows, size_t row) {
-  return std::ranges::max(std::views::iota(size_t{0}, sheet.phases.all.size()), {}, [&](size_t phase) {
-    const Pyramid<float>& times = sheet.phases.all[phase].ns;
-    return times.values[row] == 0 ? -INFINITY : times.values[row] - times.over(rows.first, rows.end).mean();
-  });
+  return std::ranges::max(
+      std::views::iota(size_t{0}, sheet.phases.all.size()), {}, [&](size_t phase) {
+        const Pyramid<float>& times = sheet.phases.all[phase].ns;
+        return times.values[row] == 0 ? -INFINITY
+                                      : times.values[row] - times.over(rows.first, rows.end).mean();
+      });
 }
 
 }  // namespace
@@ -28,7 +30,8 @@ std::string describe_sheet(const Sheet& sheet) {
     json.key("typical_ns").value(sheet.typical_ns);
     json.key("slow_ns").value(sheet.slow_ns);
     json.key("lacks_series").value(sheet.lacks_series);
-    json.key("phases").list(sheet.phases.all, [&](const Phases::Phase& phase) { json.value(phase.path); });
+    json.key("phases").list(sheet.phases.all,
+                            [&](const Phases::Phase& phase) { json.value(phase.path); });
     json.key("series").list(sheet.series, [&](const Series& series) {
       constexpr std::array kKinds{"metric", "metric", "work", "level", "change"};
       json.object([&] {
@@ -68,27 +71,34 @@ std::string draw_strip(const Sheet& sheet, Rows rows, size_t pixels) {
   }
   JsonWriter json;
   const auto each = [&](std::string_view key, auto get) {
-    json.key(key).list(buckets.indexes(), [&](size_t index) { json.value(get(buckets[index], peaks[index])); });
+    json.key(key).list(buckets.indexes(),
+                       [&](size_t index) { json.value(get(buckets[index], peaks[index])); });
   };
   json.object([&] {
     buckets.describe(json);
-    json.key("ends").list(std::array{rows.first, rows.end - 1} | std::views::take(rows.size() > 0 ? 2 : 0), [&](size_t row) { json.value(key_of(sheet.axis, row)); });
+    json.key("ends").list(
+        std::array{rows.first, rows.end - 1} | std::views::take(rows.size() > 0 ? 2 : 0),
+        [&](size_t row) { json.value(key_of(sheet.axis, row)); });
     each("keys", [&](Rows own, size_t /*peak*/) { return key_of(sheet.axis, own.first); });
     each("peak_rows", [](Rows /*own*/, size_t peak) { return peak; });
     each("peak_keys", [&](Rows /*own*/, size_t peak) { return key_of(sheet.axis, peak); });
-    each("peak_ns", [&](Rows /*own*/, size_t peak) { return std::llround(sheet.totals.values[peak]); });
+    each("peak_ns",
+         [&](Rows /*own*/, size_t peak) { return std::llround(sheet.totals.values[peak]); });
     each("peak_phases", [&](Rows own, size_t peak) { return phase_to_blame(sheet, own, peak); });
     json.key("mean_ns").list(sheet.phases.all, [&](const Phases::Phase& phase) {
       const bool shows = phase.ns.over(0, sheet.size()).max > 0;
-      json.list(buckets.indexes() | std::views::take(shows ? buckets.count() : 0), [&](size_t index) {
-        json.value(std::llround(phase.ns.over(buckets[index].first, buckets[index].end).mean()));
-      });
+      json.list(buckets.indexes() | std::views::take(shows ? buckets.count() : 0),
+                [&](size_t index) {
+                  json.value(
+                      std::llround(phase.ns.over(buckets[index].first, buckets[index].end).mean()));
+                });
     });
   });
   return json.take();
 }
 
-std::string draw_plots(const Sheet& sheet, Rows rows, size_t pixels, std::span<const size_t> series) {
+std::string draw_plots(const Sheet& sheet, Rows rows, size_t pixels,
+                       std::span<const size_t> series) {
   struct Cell {
     double row;
     Pyramid<double>::Summary summary;
@@ -105,7 +115,8 @@ std::string draw_plots(const Sheet& sheet, Rows rows, size_t pixels, std::span<c
     const auto add = [&](size_t first, size_t end) {
       if (first == end) return;
       const auto summary = own.values.over(first, end);
-      cells.push_back({(static_cast<double>(own.rows[first]) + own.rows[end - 1]) / 2, summary, end - first - summary.count});
+      cells.push_back({(static_cast<double>(own.rows[first]) + own.rows[end - 1]) / 2, summary,
+                       end - first - summary.count});
     };
     // With one more on each side, a line runs to the edges.
     size_t first = first_in(buckets[0].first);
@@ -137,12 +148,14 @@ std::vector<Rows> find_marks(const Sheet& sheet, std::span<const format::Range> 
   std::vector<Rows> marks;
   if (sheet.size() == 0) return marks;
   const size_t laps = sheet.axis.lap_of(sheet.size() - 1) + 1;
-  for (const format::Range& range : numbers.first(std::min(numbers.size(), kMostLooks / laps + 1))) {
+  for (const format::Range& range :
+       numbers.first(std::min(numbers.size(), kMostLooks / laps + 1))) {
     const std::vector<Rows> found = sheet.axis.rows_of(range);
     if (range.low != range.high || found.empty()) {
       marks.insert(marks.end(), found.begin(), found.end());
     } else {  // of steps with one number, the slowest is meant
-      marks.push_back(std::ranges::max(found, {}, [&](Rows rows) { return sheet.totals.values[rows.first]; }));
+      marks.push_back(
+          std::ranges::max(found, {}, [&](Rows rows) { return sheet.totals.values[rows.first]; }));
     }
   }
   std::ranges::sort(marks, {}, &Rows::first);

@@ -67,7 +67,8 @@ class Pyramid {
   [[nodiscard]] Summary node(size_t depth, size_t index) const {
     if (depth > 0) return levels_[depth - 1][index];
     const T value = values[index];
-    return std::isfinite(value) ? Summary{value, value, value, 1, static_cast<uint32_t>(index)} : Summary();
+    return std::isfinite(value) ? Summary{value, value, value, 1, static_cast<uint32_t>(index)}
+                                : Summary();
   }
 
   std::vector<std::vector<Summary>> levels_;

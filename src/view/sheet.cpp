@@ -5,7 +5,9 @@
 namespace stepscope::view {
 
 read::Rank find_rank(const read::Run& run, int64_t attempt, int64_t rank) {
-  const auto key = [](const read::Process* process) { return std::pair(process->attempt, process->rank); };
+  const auto key = [](const read::Process* process) {
+    return std::pair(process->attempt, process->rank);
+  };
   const auto found = std::ranges::equal_range(run.processes(), std::pair(attempt, rank), {}, key);
   return {found.begin(), found.end()};
 }
@@ -62,7 +64,8 @@ size_t Sheet::typical_row() const {
 std::optional<diagnose::Why> Sheet::explain(size_t row) const {
   constexpr size_t kNeighbours = 4;  // what happens in a gap may belong to the next step
   if (!finished(row)) return std::nullopt;
-  const format::Range starts{axis.start(row - std::min(row, kNeighbours)), axis.start(std::min(row + kNeighbours, size() - 1))};
+  const format::Range starts{axis.start(row - std::min(row, kNeighbours)),
+                             axis.start(std::min(row + kNeighbours, size() - 1))};
   const read::RankView view(processes(), selection_of(starts));
   const diagnose::RankFacts facts = diagnose::gather(view, name, false);
   for (const diagnose::Loop& loop : facts.loops) {
@@ -70,23 +73,28 @@ std::optional<diagnose::Why> Sheet::explain(size_t row) const {
       return step->start == axis.start(row) && step->number == axis.number(row);
     });
     if (found == loop.steps.end()) continue;
-    diagnose::Why why = diagnose::describe_row(facts, loop, static_cast<size_t>(found - loop.steps.begin()));
+    diagnose::Why why =
+        diagnose::describe_row(facts, loop, static_cast<size_t>(found - loop.steps.begin()));
     why.typical_ns = typical_ns;
     why.steps = size();
-    why.slower_steps = static_cast<size_t>(std::ranges::count_if(totals.values, [own = totals.values[row]](float time) { return time > own; }));
+    why.slower_steps = static_cast<size_t>(std::ranges::count_if(
+        totals.values, [own = totals.values[row]](float time) { return time > own; }));
 
     std::map<std::string, diagnose::Why::Scope> scopes;
     for (const auto& [path, typical] : typical_scopes_) {
       if (typical >= 1 && why.has_scopes) scopes[path] = {path, 0, typical};
     }
-    for (const auto& scope : why.scopes) scopes.try_emplace(scope.path, diagnose::Why::Scope{scope.path}).first->second.ns += scope.ns;
+    for (const auto& scope : why.scopes)
+      scopes.try_emplace(scope.path, diagnose::Why::Scope{scope.path}).first->second.ns += scope.ns;
     why.scopes.clear();
     for (auto& [path, scope] : scopes) {
       if (scope.ns >= 1 || scope.typical_ns >= 1) why.scopes.push_back(std::move(scope));
     }
-    std::ranges::stable_sort(why.scopes, std::greater(), [](const auto& scope) { return scope.ns - scope.typical_ns; });
+    std::ranges::stable_sort(why.scopes, std::greater(),
+                             [](const auto& scope) { return scope.ns - scope.typical_ns; });
     for (auto& metric : why.metrics) {
-      if (const auto known = typical_metrics_.find(metric.name); known != typical_metrics_.end()) metric.typical = known->second;
+      if (const auto known = typical_metrics_.find(metric.name); known != typical_metrics_.end())
+        metric.typical = known->second;
     }
     return why;
   }
@@ -94,10 +102,16 @@ std::optional<diagnose::Why> Sheet::explain(size_t row) const {
 }
 
 analyze::Summary Sheet::tree(Rows rows) const {
-  const bool whole = rows.size() == 0 || (rows.size() == size() && run.processes().front()->attempt == run.processes().back()->attempt);
-  analyze::Summary summary = analyze::summarize_tree(run, selection_of(whole ? format::Range::all() : format::Range{axis.start(rows.first), axis.start(rows.end - 1)}));
+  const bool whole =
+      rows.size() == 0 || (rows.size() == size() &&
+                           run.processes().front()->attempt == run.processes().back()->attempt);
+  analyze::Summary summary = analyze::summarize_tree(
+      run, selection_of(whole ? format::Range::all()
+                              : format::Range{axis.start(rows.first), axis.start(rows.end - 1)}));
   if (whole && size() > 0) {
-    std::erase_if(summary.tree, [&](const analyze::TreeRow& row) { return !row.step_name || read::valid_utf8(*row.step_name) != name; });
+    std::erase_if(summary.tree, [&](const analyze::TreeRow& row) {
+      return !row.step_name || read::valid_utf8(*row.step_name) != name;
+    });
   }
   return summary;
 }

@@ -28,7 +28,9 @@ class Sheet {
   void extend();
 
   [[nodiscard]] size_t size() const { return axis.size(); }
-  [[nodiscard]] bool finished(size_t row) const { return phases.all[Phases::kUnfinished].ns.values[row] == 0; }
+  [[nodiscard]] bool finished(size_t row) const {
+    return phases.all[Phases::kUnfinished].ns.values[row] == 0;
+  }
   [[nodiscard]] read::Rank processes() const { return find_rank(run, attempt, rank); }
 
   // With the gap after the last. For no rows, the rank's whole life.

@@ -18,7 +18,8 @@ struct Point {
 };
 
 void append(Series& series, std::vector<Point>& points) {
-  if (!std::ranges::is_sorted(points, {}, &Point::row)) std::ranges::stable_sort(points, {}, &Point::row);
+  if (!std::ranges::is_sorted(points, {}, &Point::row))
+    std::ranges::stable_sort(points, {}, &Point::row);
   const format::Series kind{.kind = series.kind};
   std::vector<double>& values = series.values.values;
   for (const auto& [row, value] : points) {
@@ -37,7 +38,10 @@ void append(Series& series, std::vector<Point>& points) {
 class SheetFiller {
  public:
   SheetFiller(Sheet& sheet, const RankView& view)
-      : sheet_(sheet), view_(view), kept_(sheet.axis.first_from(sheet.unsettled_from_)), rows_(view.steps().size(), kNoRow) {}
+      : sheet_(sheet),
+        view_(view),
+        kept_(sheet.axis.first_from(sheet.unsettled_from_)),
+        rows_(view.steps().size(), kNoRow) {}
 
   void fill() {
     cut();
@@ -67,7 +71,8 @@ class SheetFiller {
 
   void add_rows() {
     std::vector<bool> named;
-    for (const std::string_view name : view_.step_names()) named.push_back(read::valid_utf8(name) == sheet_.name);
+    for (const std::string_view name : view_.step_names())
+      named.push_back(read::valid_utf8(name) == sheet_.name);
     std::vector<const Step*> steps;
     for (const Step& step : view_.steps()) {
       if (step.selected && named[step.name]) steps.push_back(&step);
@@ -82,10 +87,12 @@ class SheetFiller {
       if (owners_.empty() || !owners_.contains(process)) owners_.insert(process);
       const bool open = step->end == format::kHighest;
       const int64_t end = open ? std::max(process->ending.last_seen, step->start) : step->end;
-      if (!step->finished) unfinished[sheet_.size()] = static_cast<float>(std::max<int64_t>(end - step->start, 1));
+      if (!step->finished)
+        unfinished[sheet_.size()] = static_cast<float>(std::max<int64_t>(end - step->start, 1));
       if (open) first_open = std::min(first_open, step->start);
       if (step->finished) sheet_.unsettled_from_ = step->start;  // its gap is still to come
-      rows_[static_cast<size_t>(step - view_.steps().data())] = static_cast<uint32_t>(sheet_.size());
+      rows_[static_cast<size_t>(step - view_.steps().data())] =
+          static_cast<uint32_t>(sheet_.size());
       sheet_.axis.add(step->number, step->start);
       sheet_.ends_.push_back(end);
     }
@@ -97,7 +104,8 @@ class SheetFiller {
     for (const RankView::TrackSteps& track : view_.tracks()) {
       for (size_t index = 0; index + 1 < track.timeline.size(); ++index) {
         const uint32_t row = row_of(track.timeline[index].step);
-        if (row != kNoRow) sheet_.ends_[row] = std::max(sheet_.ends_[row], track.timeline[index + 1].start);
+        if (row != kNoRow)
+          sheet_.ends_[row] = std::max(sheet_.ends_[row], track.timeline[index + 1].start);
       }
     }
   }
@@ -133,9 +141,12 @@ class SheetFiller {
     const Loop& loop = whole != facts.loops.end() ? *whole : facts.loops.front();
     const diagnose::Times totals = loop.totals();
     sheet_.typical_ns = diagnose::median(totals);
-    sheet_.slow_ns = sheet_.typical_ns + std::max(sheet_.typical_ns / 2, 6 * diagnose::jitter(totals));
-    for (const diagnose::Column& column : loop.columns) sheet_.typical_scopes_[column.path] = diagnose::median(column.ns);
-    if (!loop.work.empty()) sheet_.typical_metrics_[std::string(loop.work_unit)] = diagnose::median(loop.work);
+    sheet_.slow_ns =
+        sheet_.typical_ns + std::max(sheet_.typical_ns / 2, 6 * diagnose::jitter(totals));
+    for (const diagnose::Column& column : loop.columns)
+      sheet_.typical_scopes_[column.path] = diagnose::median(column.ns);
+    if (!loop.work.empty())
+      sheet_.typical_metrics_[std::string(loop.work_unit)] = diagnose::median(loop.work);
     for (auto [name, values] : loop.metrics) {
       std::erase_if(values, [](float value) { return std::isnan(value); });
       sheet_.typical_metrics_[std::string(name)] = diagnose::median(values);
@@ -144,7 +155,9 @@ class SheetFiller {
 
   std::vector<Point>* points_of(const format::Series& stored) {
     const std::string name = read::valid_utf8(stored.name);
-    auto known = std::ranges::find_if(sheet_.series, [&](const Series& series) { return series.kind == stored.kind && series.name == name; });
+    auto known = std::ranges::find_if(sheet_.series, [&](const Series& series) {
+      return series.kind == stored.kind && series.name == name;
+    });
     if (known == sheet_.series.end()) {
       sheet_.lacks_series |= sheet_.series.size() == kMostSeries;
       if (sheet_.lacks_series) return &left_out_;
@@ -178,7 +191,8 @@ class SheetFiller {
     for (size_t part = 0; part < view_.parts().size(); ++part) {
       view_.with_part(part, [&](RankView::OpenPart& open) { add_values_of(open); });
     }
-    for (size_t index = 0; index < sheet_.series.size(); ++index) append(sheet_.series[index], points_[index]);
+    for (size_t index = 0; index < sheet_.series.size(); ++index)
+      append(sheet_.series[index], points_[index]);
   }
 
   Sheet& sheet_;

@@ -38,7 +38,9 @@ class Labels {
   size_t of(const Slice& slice) {
     std::string name(slice.name);
     if (slice.number) name += " " + std::to_string(*slice.number);
-    const auto [entry, added] = indexes_.try_emplace({std::move(name), std::string(slice.cat), std::string(slice.args.substr(0, kLongestArgs))}, in_order_.size());
+    const auto [entry, added] = indexes_.try_emplace(
+        {std::move(name), std::string(slice.cat), std::string(slice.args.substr(0, kLongestArgs))},
+        in_order_.size());
     if (added) in_order_.push_back(&entry->first);
     return entry->second;
   }
@@ -53,31 +55,40 @@ class Labels {
   std::vector<const Label*> in_order_;
 };
 
-void write_lane(JsonWriter& json, const RankLanes::Key& key, const Lane& lane, const read::Process& process, int64_t origin, Labels& labels) {
+void write_lane(JsonWriter& json, const RankLanes::Key& key, const Lane& lane,
+                const read::Process& process, int64_t origin, Labels& labels) {
   constexpr std::array kKinds{"steps", "thread", "lines", "task", "spans", "operators", "device"};
-  json.key("name").value(process.worker ? "worker " + std::string(process.text("pid")) + ": " + key.name : key.name);
+  json.key("name").value(
+      process.worker ? "worker " + std::string(process.text("pid")) + ": " + key.name : key.name);
   json.key("kind").value(kKinds.at(static_cast<size_t>(key.kind)));
   json.key("too_deep").value(lane.too_deep);
   json.key("rows").list(lane.rows, [&](const std::vector<Slice>& row) {
     json.list(row, [&](const Slice& slice) {
-      json.list(std::array{slice.start - origin, slice.end - slice.start, static_cast<int64_t>(labels.of(slice)), static_cast<int64_t>(slice.count), static_cast<int64_t>(slice.kind), slice.memory_peak.value_or(-1)});
+      json.list(std::array{slice.start - origin, slice.end - slice.start,
+                           static_cast<int64_t>(labels.of(slice)),
+                           static_cast<int64_t>(slice.count), static_cast<int64_t>(slice.kind),
+                           slice.memory_peak.value_or(-1)});
     });
   });
 }
 
 }  // namespace
 
-std::string draw_timeline(const Sheet& sheet, Rows rows, format::Range part, size_t pixels, std::string wanted, Traces& traces) {
+std::string draw_timeline(const Sheet& sheet, Rows rows, format::Range part, size_t pixels,
+                          std::string wanted, Traces& traces) {
   const read::Rank rank = sheet.processes();
   const format::Range whole = rank.empty() ? format::Range{0, 0} : sheet.times_of(rows);
   const int64_t length = whole.high - whole.low;
-  Lens lens{.from = whole.low + std::clamp<int64_t>(part.low, 0, length), .wanted = std::move(wanted)};
-  const int64_t asked_until = std::max(whole.low + std::clamp<int64_t>(part.high, 0, length), lens.from);
+  Lens lens{.from = whole.low + std::clamp<int64_t>(part.low, 0, length),
+            .wanted = std::move(wanted)};
+  const int64_t asked_until =
+      std::max(whole.low + std::clamp<int64_t>(part.high, 0, length), lens.from);
   lens.until = affordable_until(rank, {lens.from, asked_until});
   lens.pixel = (asked_until - lens.from) / static_cast<int64_t>(std::max<size_t>(pixels, 1));
 
   RankLanes all = read_lanes(rank, lens, traces);
-  for (size_t count = count_slices(all); count > kMostSlices && lens.pixel < lens.until - lens.from; count = count_slices(all)) {
+  for (size_t count = count_slices(all); count > kMostSlices && lens.pixel < lens.until - lens.from;
+       count = count_slices(all)) {
     lens.pixel = (lens.pixel + 1) * static_cast<int64_t>(count / kMostSlices + 1);
     all = read_lanes(rank, lens, traces);
   }
@@ -91,7 +102,9 @@ std::string draw_timeline(const Sheet& sheet, Rows rows, format::Range part, siz
     json.key("cut_short").value(lens.until < asked_until);
     json.key("hidden_lanes").value(all.lanes.size() - std::min(all.lanes.size(), kMostLanes));
     json.key("lanes").list(all.lanes | std::views::take(kMostLanes), [&](const auto& entry) {
-      json.object([&] { write_lane(json, entry.first, entry.second, *rank[entry.first.process], whole.low, labels); });
+      json.object([&] {
+        write_lane(json, entry.first, entry.second, *rank[entry.first.process], whole.low, labels);
+      });
     });
     labels.write(json.key("labels"));
   });

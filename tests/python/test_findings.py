@@ -94,7 +94,7 @@ def test_diff_takes_several_runs_a_side_and_writes_markdown(runs):
     assert (found["runs_a"], found["runs_b"]) == (2, 3)
     markdown = command("diff", *sides, "--markdown").stdout
     assert "regressed" in markdown
-    assert "for\\|ward" in markdown
+    assert "for&#124;ward" in markdown
 
 
 def test_too_few_steps_cannot_tell(path):

@@ -18,11 +18,16 @@ def drawn(sheet):
     return (
         strip["keys"],
         dict(zip(described["phases"], strip["mean_ns"], strict=True)),
-        {series["name"]: plot["mean"] for series, plot in zip(described["series"], plots, strict=True)},
+        {
+            series["name"]: plot["mean"]
+            for series, plot in zip(described["series"], plots, strict=True)
+        },
     )
 
 
-@pytest.mark.parametrize("settings", [{}, {"STEPSCOPE_INTERVAL_MS": 1}, {"STEPSCOPE_SCOPES_MB": 50}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"STEPSCOPE_INTERVAL_MS": 1}, {"STEPSCOPE_SCOPES_MB": 50}]
+)
 def test_refreshing_loses_and_repeats_nothing(programs, settings):
     path = programs.folder / "run"
     with on_demand(programs, 3, **settings) as program:
@@ -46,7 +51,9 @@ def test_refreshing_loses_and_repeats_nothing(programs, settings):
     assert rows(run.scopes(), "id", "name") == rows(fresh.scopes(), "id", "name")
     followed, whole = drawn(sheet), drawn(_read.Sheet(fresh._reader, 1, 0, "train"))
     assert followed[0] == whole[0]
-    assert followed[1] == {path: pytest.approx(times, rel=0.01, abs=50) for path, times in whole[1].items()}
+    assert followed[1] == {
+        path: pytest.approx(times, rel=0.01, abs=50) for path, times in whole[1].items()
+    }
     assert followed[2] == whole[2]
 
 

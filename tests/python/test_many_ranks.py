@@ -66,8 +66,8 @@ class Dask:
 
     def stop(self):
         for process in self.processes:
-            process.kill()
-            process.communicate()
+            with process:
+                process.kill()
 
 
 @pytest.fixture

@@ -16,6 +16,14 @@ from support import PATIENCE, ROOT, command, paths, report, rows, strict_json
 STEPSCOPE = Path(sys.executable).with_name("stepscope")
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
 
+RAISE_LOOPBACK = """
+import fcntl, os, socket, struct, sys
+set_flags, up = 0x8914, 1
+fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH22x", b"lo", up))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+ON_LOOPBACK_ALONE = ["unshare", "--map-root-user", "--net", sys.executable, "-ISc", RAISE_LOOPBACK]
+
 # A test's own lines go before this, and define `wrap` or `visit`.
 TRAIN = """
 def train(first=0, steps=30):
@@ -158,11 +166,12 @@ for step in ss.steps(range(10 if again else 0, 20), name="train", start=10 if ag
     assert "1 restart:" in done.stderr
 
 
-def test_ranks_that_no_launcher_names_are_learned_from_the_group(launch, tmp_path, path):
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_ranks_that_no_launcher_names_are_learned_from_the_group(launch, tmp_path, path, method):
     main = """
 def work(rank):
     dist.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=rank, world_size=2)
-    for _ in torch.utils.data.DataLoader(Noted(), num_workers=1, multiprocessing_context="fork"):
+    for _ in torch.utils.data.DataLoader(Noted(), num_workers=1, multiprocessing_context=sys.argv[1]):
         pass
     train()
     dist.destroy_process_group()
@@ -176,7 +185,7 @@ if __name__ == "__main__":
     torch.multiprocessing.spawn(work, nprocs=2)
 """
     (tmp_path / "job.py").write_text(PRELUDE + TRAIN + main)
-    launch(STEPSCOPE, "run", "-o", path, "job.py")
+    launch(STEPSCOPE, "run", "-o", path, "job.py", method)
     run = ss.open(path)
     assert sorted(rows(run.steps(), "rank", "step")) == [(r, s) for r in (0, 1) for s in range(30)]
     loads = [rank for rank, name in rows(run.scopes(), "rank", "name") if name == "load"]
@@ -213,9 +222,18 @@ def test_under_srun_one_task_prints_the_report(tmp_path, path):
 
 def test_the_simulation_under_mpi(launch, path):
     program = ROOT / "build/dev/examples/md/md_mpi"
-    # The two ranks meet through shared memory, and their launcher on loopback.
-    local = ["--mca", "btl", "self,vader", "--mca", "oob", "^tcp", "--mca", "plm", "isolated"]
-    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", *local, "-n", "2"]
+    if subprocess.run([*ON_LOOPBACK_ALONE, "true"]).returncode != 0:
+        pytest.skip("mpirun listens on every interface, and no network namespace may be made")
+    local = ["--mca", "btl", "self,vader", "--mca", "plm", "isolated"]
+    mpirun = [
+        *ON_LOOPBACK_ALONE,
+        "mpirun",
+        "--allow-run-as-root",
+        "--oversubscribe",
+        *local,
+        "-n",
+        "2",
+    ]
     mpirun += ["--mca", "mpi_yield_when_idle", "1"]
     done = launch(STEPSCOPE, "run", "-o", path, "--", *mpirun, program, 150, "blocks")
     assert done.stdout == launch(program.with_name("md"), 150).stdout

@@ -46,12 +46,23 @@ class Top:
 
 
 def test_it_follows_a_run_to_its_end(programs):
-    with on_demand(programs, 50) as program, contextlib.closing(Top(programs.folder / "run")) as top:
+    with (
+        on_demand(programs, 50) as program,
+        contextlib.closing(Top(programs.folder / "run")) as top,
+    ):
         screen = top.read_until(r"\x1b\[H.*?\x1b\[J")
         lines = re.sub(r"\x1b\[\d*[A-Za-z]", "", screen).splitlines()
         assert len([line for line in lines if line]) <= 24
         assert max(map(len, lines)) <= 80
-        for wanted in ("train 49", "steps/s", "tokens/s", "work", "loss", "0.25", "in step train:50, inside waiting"):
+        for wanted in (
+            "train 49",
+            "steps/s",
+            "tokens/s",
+            "work",
+            "loss",
+            "0.25",
+            "in step train:50, inside waiting",
+        ):
             assert wanted in screen
         os.write(top.ours, b" ")
         top.read_until("Paused")

@@ -88,7 +88,9 @@ def test_the_timeline_zooms_pans_finds_and_explains(browser, url):
         viewer.page.press("#find", "Enter")
         first = viewer.address["time"]
         assert viewer.tooltip("#timeline", 0.5, 90, 0).startswith("attention")
-        assert re.match(r"forward.*peak memory.*batch\s+32", viewer.tooltip("#timeline", 0.5, 70, 0), re.S)
+        assert re.match(
+            r"forward.*peak memory.*batch\s+32", viewer.tooltip("#timeline", 0.5, 70, 0), re.S
+        )
         viewer.page.press("#find", "Enter")
         second = viewer.address["time"]
         assert start_of(second) > start_of(first)
@@ -106,13 +108,21 @@ def start_of(time):
 def test_the_tree_sorts_and_its_flame_graph_opens(browser, url):
     with Viewer(browser, url + "#steps=20..29") as viewer:
         names = [row[0] for row in viewer.click("#sort-name").table("#tree")]
-        assert names[names.index("backward") :][:5] == ["backward", "data", "forward", "attention", "embed"]
+        assert names[names.index("backward") :][:5] == [
+            "backward",
+            "data",
+            "forward",
+            "attention",
+            "embed",
+        ]
         assert viewer.click("#sort-calls").table("#tree")[0][:3:2] == ["forward/attention", "20"]
         assert "peak memory" in viewer.text("#tree thead")
         assert viewer.tooltip("#flame", 0.01, 10, 0).startswith("MainThread")
         name = viewer.tooltip("#flame", 0.01, 30, 0).split()[0]
         assert name in ("forward", "backward")
-        assert viewer.click_at("#flame", 0.01, 30, 0).tooltip("#flame", 0.99, 10, 0).startswith(name)
+        assert (
+            viewer.click_at("#flame", 0.01, 30, 0).tooltip("#flame", 0.99, 10, 0).startswith(name)
+        )
 
 
 def test_the_address_holds_what_is_shown(browser, viewer):
@@ -128,7 +138,9 @@ def test_the_address_holds_what_is_shown(browser, viewer):
 
 
 def test_a_wrong_address_still_shows_the_run(browser, url):
-    with Viewer(browser, url + "#rank=x&attempt=9&name=no&steps=a..b&view=9e99..&time=5..1&theme=x") as viewer:
+    with Viewer(
+        browser, url + "#rank=x&attempt=9&name=no&steps=a..b&view=9e99..&time=5..1&theme=x"
+    ) as viewer:
         assert viewer.pinned.startswith("train ")
 
 
@@ -156,11 +168,15 @@ def test_one_slow_step_among_a_million_stays_visible(browser, programs):
     )
     with serving(programs.folder / "run") as url, Viewer(browser, url + "#steps=0") as viewer:
         line = viewer.press("y").colours("#strip", 75)[GUTTER:]
-        solid = [x / len(line) for x, colour in enumerate(line) if colour == (0x56, 0xB4, 0xE9, 255)]
+        solid = [
+            x / len(line) for x, colour in enumerate(line) if colour == (0x56, 0xB4, 0xE9, 255)
+        ]
         assert solid == [pytest.approx(0.654, abs=0.003)] * len(solid) != []
         assert viewer.click_at("#strip", 0.655, 100).pinned == "step 654321"
         assert "in stuck" in viewer.text("#why")
-        sizes = viewer.page.evaluate("performance.getEntriesByType('resource').map(e => e.decodedBodySize)")
+        sizes = viewer.page.evaluate(
+            "performance.getEntriesByType('resource').map(e => e.decodedBodySize)"
+        )
         assert 0 < max(sizes) < 200_000
 
 
@@ -191,7 +207,11 @@ def test_the_heat_map_shows_the_late_rank_and_opens_it(browser, programs):
 
 
 def test_it_follows_a_live_run_until_it_is_killed_and_restarted(browser, programs):
-    with on_demand(programs, 50) as program, serving(programs.folder / "run") as url, Viewer(browser, url) as viewer:
+    with (
+        on_demand(programs, 50) as program,
+        serving(programs.folder / "run") as url,
+        Viewer(browser, url) as viewer,
+    ):
         assert (viewer.text("#state"), viewer.pinned) == ("running", "train 49")
         advance(program, 25)
         viewer.wait_for("#timeline-title", "train 74")
@@ -212,11 +232,16 @@ def test_it_follows_a_live_run_until_it_is_killed_and_restarted(browser, program
 @pytest.mark.parametrize("source", ["pass", "with ss.scope('setup'): time.sleep(0.01)"])
 def test_a_run_without_steps(browser, programs, source):
     programs.run(f"ss.start('run')\n{source}")
-    assert command("report", programs.folder / "run", "--html", programs.folder / "a.html").returncode == 0
+    assert (
+        command("report", programs.folder / "run", "--html", programs.folder / "a.html").returncode
+        == 0
+    )
     with serving(programs.folder / "run") as url:
         for address in (url, (programs.folder / "a.html").as_uri()):
             with Viewer(browser, address) as viewer:
-                viewer.press("n", "ArrowRight", "End", "+", "z", "w", "j", ".").click_at("#strip", 0.5, 20)
+                viewer.press("n", "ArrowRight", "End", "+", "z", "w", "j", ".").click_at(
+                    "#strip", 0.5, 20
+                )
                 assert viewer.text("#why-title") == "No steps"
                 assert [row[0] for row in viewer.table("#tree")] == ["setup"] * (source != "pass")
 
@@ -249,7 +274,10 @@ def test_users_text_stays_text(browser, programs):
 
 
 def test_every_odd_thing_can_be_shown(browser, everything):
-    with serving(everything) as url, Viewer(browser, url + "#plots=all&rank=0&name=train&steps=0") as viewer:
+    with (
+        serving(everything) as url,
+        Viewer(browser, url + "#plots=all&rank=0&name=train&steps=0") as viewer,
+    ):
         for number in range(1, 12):
             assert viewer.press("ArrowRight").pinned == f"train {number} on rank 0"
         assert "never finished" in viewer.press(".", "End").text("#why")

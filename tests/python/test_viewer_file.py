@@ -24,7 +24,10 @@ def test_the_file_has_the_overview_and_the_notable_steps(browser, training, tmp_
         said = [viewer.click(f"#why .link >> nth={n}").text("#why") for n in range(len(held))]
         assert any("It is not slow" in text for text in said)
         other = next(number for number in range(60, 90) if str(number) not in held)
-        assert viewer.click_at("#strip", (other + 0.5) / 200, 120).text("#why-title") == "Not in this file"
+        assert (
+            viewer.click_at("#strip", (other + 0.5) / 200, 120).text("#why-title")
+            == "Not in this file"
+        )
         viewer.page.select_option("#name", label="eval")
         assert viewer.pinned.startswith("eval")
 

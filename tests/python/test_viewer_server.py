@@ -111,7 +111,9 @@ def test_bad_input_gets_one_line(training, tmp_path):
 
 def test_its_numbers_are_those_of_the_tables_and_of_why(url, training):
     steps = ss.open(training).steps(steps="train:0-97")
-    walls = [a + b for a, b in zip(rows(steps, "duration_ns"), rows(steps, "gap_ns")[1:], strict=False)][:96]
+    walls = [
+        a + b for a, b in zip(rows(steps, "duration_ns"), rows(steps, "gap_ns")[1:], strict=False)
+    ][:96]
     strip = ask(url, "strip", first=0, end=96, pixels=6)
     groups = [walls[first : first + 16] for first in range(0, 96, 16)]
     assert strip["peak_ns"] == pytest.approx([max(group) for group in groups], rel=1e-5)
@@ -130,12 +132,20 @@ def test_the_timeline_has_threads_tasks_spans_and_events(url):
     assert (shown["steps"], shown["helper"], shown["spans"]) == (["train 10"], ["help"], ["upload"])
     assert {"forward", "attention", "saved"} < set(shown["MainThread"])
     assert [names for lane, names in shown.items() if "task" in lane] == [["fetch"]]
-    assert any("log_metrics" in line for line in lanes(ask(url, "timeline", first=40, end=41))["sampled lines"])
+    assert any(
+        "log_metrics" in line
+        for line in lanes(ask(url, "timeline", first=40, end=41))["sampled lines"]
+    )
 
 
 def test_narrow_scopes_are_joined_and_still_counted(url):
     timeline = ask(url, "timeline", first=0, end=200, pixels=20, find="embed")
-    slices = [each for lane in timeline["lanes"] if lane["name"] == "MainThread" for each in lane["rows"][1]]
+    slices = [
+        each
+        for lane in timeline["lanes"]
+        if lane["name"] == "MainThread"
+        for each in lane["rows"][1]
+    ]
     assert len(slices) < 80
     assert sum(each[3] for each in slices if timeline["labels"][each[2]][0] == "embed") == 200
 
@@ -161,7 +171,9 @@ def test_the_timeline_has_workers_operators_and_scopes_that_outlast_it(programs)
         """
     )
     run = ss.open(programs.folder / "run")
-    traced = max(number for number, name in rows(run.operators(), "step", "name") if name == "aten::sum")
+    traced = max(
+        number for number, name in rows(run.operators(), "step", "name") if name == "aten::sum"
+    )
     with serving(programs.folder / "run") as url:
         timeline = ask(url, "timeline", name="step", first=traced, end=traced + 1, pixels=20_000)
     shown = lanes(timeline)

@@ -85,7 +85,9 @@ def on_demand(programs, steps, **environment):
 def serving(run, *options):
     """The address of a real `stepscope view`."""
     words = [sys.executable, "-m", "stepscope", "view", str(run), "--port=0", *options]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as server:
         try:
             url = server.stdout.readline().strip()
             assert url, server.stderr.read()
@@ -112,8 +114,16 @@ class Viewer:
         self.problems = []
         own = url if url.startswith("file:") else "http://" + urlsplit(url).netloc + "/"
         self.page.on("pageerror", lambda error: self.problems.append(str(error)))
-        self.page.on("console", lambda said: said.type == "error" and self.problems.append(said.text))
-        self.page.on("request", lambda sent: sent.url.startswith((own.partition("#")[0], "data:")) or self.problems.append(sent.url))
+        self.page.on(
+            "console", lambda said: said.type == "error" and self.problems.append(said.text)
+        )
+        self.page.on(
+            "request",
+            lambda sent: (
+                sent.url.startswith((own.partition("#")[0], "data:"))
+                or self.problems.append(sent.url)
+            ),
+        )
         self.page.goto(url)
 
     def __enter__(self):

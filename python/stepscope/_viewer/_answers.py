@@ -28,7 +28,9 @@ class Question:
     def text(self, name: str) -> str:
         return str(self._fields.get(name, ""))
 
-    def number(self, name: str, default: int | None = None, least: int = 0, most: int = _LARGEST) -> int:
+    def number(
+        self, name: str, default: int | None = None, least: int = 0, most: int = _LARGEST
+    ) -> int:
         if name not in self._fields and default is not None:
             return default
         if not re.fullmatch(r"-?[0-9]{1,19}", self.text(name)):
@@ -87,7 +89,15 @@ def sheet(session: Session, question: Question) -> str:
     else:
         suggested = next((row for row in worst if row is not None), None) or own.typical_row()
     described = json.loads(own.describe())
-    return _dumps({**described, "marks": marks, "worst_rows": worst, "warm_up": own.marks(warm_up), "suggested_row": suggested})
+    return _dumps(
+        {
+            **described,
+            "marks": marks,
+            "worst_rows": worst,
+            "warm_up": own.marks(warm_up),
+            "suggested_row": suggested,
+        }
+    )
 
 
 def strip(session: Session, question: Question) -> str:
@@ -101,7 +111,9 @@ def plots(session: Session, question: Question) -> str:
 
 def heat(session: Session, question: Question) -> str:
     own = session.sheet(question.place)
-    return session.heat(question.place).draw(own, question.rows, min(question.pixels, 2000), _MOST_BANDS)
+    return session.heat(question.place).draw(
+        own, question.rows, min(question.pixels, 2000), _MOST_BANDS
+    )
 
 
 def selection(session: Session, question: Question) -> str:
@@ -124,7 +136,9 @@ def tree(session: Session, question: Question) -> str:
     rows = session.sheet(question.place).tree(question.rows)["tree"]
     most = question.number("most", _MOST_TREE_ROWS, 1, _MOST_TREE_ROWS)
     # No child is larger than its parent, so what is kept is still a tree.
-    largest = sorted(range(len(rows)), key=lambda i: (-rows[i]["total_ns"], rows[i]["depth"]))[:most]
+    largest = sorted(range(len(rows)), key=lambda i: (-rows[i]["total_ns"], rows[i]["depth"]))[
+        :most
+    ]
     kept = [{key: rows[index][key] for key in _TREE_COLUMNS} for index in sorted(largest)]
     return _dumps({"rows": kept, "left_out": len(rows) - len(kept)})
 
@@ -138,10 +152,24 @@ def locate(session: Session, question: Question) -> str:
 
 def next_slow(session: Session, question: Question) -> str:
     forward = bool(question.number("forward"))
-    return _dumps(session.sheet(question.place).next_slow(question.number("row") + forward, forward))
+    return _dumps(
+        session.sheet(question.place).next_slow(question.number("row") + forward, forward)
+    )
 
 
 ANSWERS: dict[str, Callable[[Session, Question], str]] = {
     answer.__name__: answer
-    for answer in (overview, text_report, sheet, strip, plots, heat, selection, timeline, tree, locate, next_slow)
+    for answer in (
+        overview,
+        text_report,
+        sheet,
+        strip,
+        plots,
+        heat,
+        selection,
+        timeline,
+        tree,
+        locate,
+        next_slow,
+    )
 }

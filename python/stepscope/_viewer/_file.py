@@ -27,7 +27,9 @@ _SLOWEST_STEPS = 6
 _LONGEST_TEXT = 400
 
 
-def as_page(run: Run, ranks: Numbers = None, report: Json | None = None, most_bytes: int = _MOST_BYTES) -> str:
+def as_page(
+    run: Run, ranks: Numbers = None, report: Json | None = None, most_bytes: int = _MOST_BYTES
+) -> str:
     session = Session(run, ranks, report)
     room = most_bytes - len(_page("").encode())
     scale = most_bytes / _MOST_BYTES
@@ -65,8 +67,17 @@ class _Contents:
     def _some(self, most: int, least: int = 1) -> int:
         return max(round(most * self._scale), least)
 
-    def _ask(self, answer: Callable[[Session, Question], str], place: Place | None = None, **fields: object) -> Any:
-        known = {key: value for key, value in (place._asdict() if place else {}).items() if value is not None}
+    def _ask(
+        self,
+        answer: Callable[[Session, Question], str],
+        place: Place | None = None,
+        **fields: object,
+    ) -> Any:
+        known = {
+            key: value
+            for key, value in (place._asdict() if place else {}).items()
+            if value is not None
+        }
         return _shorten(json.loads(answer(self._session, Question(known | fields))))
 
     def collect(self, room: int) -> Json:
@@ -103,13 +114,23 @@ class _Contents:
     def _sheet(self, place: Place, overview: Json) -> Json:
         sheet = self._ask(_answers.sheet, place)
         # Metrics come before counters.
-        series = sorted(range(len(sheet["series"])), key=lambda i: sheet["series"][i]["kind"] in ("level", "change"))
-        several = any(a["attempt"] == place.attempt and len(a["ranks"]) > 1 for a in overview["attempts"])
+        series = sorted(
+            range(len(sheet["series"])),
+            key=lambda i: sheet["series"][i]["kind"] in ("level", "change"),
+        )
+        several = any(
+            a["attempt"] == place.attempt and len(a["ranks"]) > 1 for a in overview["attempts"]
+        )
         return {
             "place": _shorten(place._asdict()),
             "sheet": sheet,
             "strip": self._ask(_answers.strip, place, pixels=self._some(4096, 256)),
-            "plots": self._ask(_answers.plots, place, pixels=self._some(512, 32), series=series[: self._some(_MOST_PLOTS, 8)]),
+            "plots": self._ask(
+                _answers.plots,
+                place,
+                pixels=self._some(512, 32),
+                series=series[: self._some(_MOST_PLOTS, 8)],
+            ),
             "heat": self._ask(_answers.heat, place, pixels=self._some(256, 8)) if several else None,
             "tree": self._ask(_answers.tree, place, most=self._some(400)),
             "steps": {},
@@ -122,8 +143,17 @@ class _Contents:
         for _ in range(_SLOWEST_STEPS):
             if (row := sheet.slowest_row(rest)) is not None:
                 rows.append(row)
-                rest = [part for a, b in rest for part in ([(a, row), (row + 1, b)] if a <= row < b else [(a, b)])]
-        rows += [marks[index][0] for index in range(8) for marks in described["marks"] if index < len(marks)]
+                rest = [
+                    part
+                    for a, b in rest
+                    for part in ([(a, row), (row + 1, b)] if a <= row < b else [(a, b)])
+                ]
+        rows += [
+            marks[index][0]
+            for index in range(8)
+            for marks in described["marks"]
+            if index < len(marks)
+        ]
         return [row for row in dict.fromkeys(rows) if row is not None]
 
     def _add_step(self, place: Place, row: int, steps: Json, room: int) -> int:
@@ -131,7 +161,9 @@ class _Contents:
         for pixels in (8000, 1000, 100):
             step = {
                 "selection": self._ask(_answers.selection, place, first=row, end=row + 1),
-                "timeline": self._ask(_answers.timeline, place, first=row, end=row + 1, pixels=pixels),
+                "timeline": self._ask(
+                    _answers.timeline, place, first=row, end=row + 1, pixels=pixels
+                ),
                 "tree": self._ask(_answers.tree, place, first=row, end=row + 1, most=pixels // 10),
             }
             if (size := len(_encode({row: step}))) <= room:
@@ -150,8 +182,14 @@ def _page(data: str) -> str:
     modules = {}
     for name in (name for name in files if name.endswith(".js")):
         source = re.sub(r'from "\./', 'from "stepscope/', files[name])
-        modules[f"stepscope/{name}"] = "data:text/javascript;base64," + base64.b64encode(source.encode()).decode()
-    imports, start, style = json.dumps({"imports": modules}), 'import "stepscope/main.js";', files["style.css"]
+        modules[f"stepscope/{name}"] = (
+            "data:text/javascript;base64," + base64.b64encode(source.encode()).decode()
+        )
+    imports, start, style = (
+        json.dumps({"imports": modules}),
+        'import "stepscope/main.js";',
+        files["style.css"],
+    )
     policy = (
         f"default-src 'none'; script-src data: {_allowing(imports)} {_allowing(start)};"
         f" style-src {_allowing(style)}; img-src data:"

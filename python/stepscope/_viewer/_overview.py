@@ -42,7 +42,9 @@ def _alert(report: Json) -> list[str]:
         return []
     terminal = _terminal(400)
     lines = _paragraphs(render_post_mortems(report, terminal))
-    lines += _paragraphs(render_processes({**report, "processes": failed, "attempts": []}, terminal))
+    lines += _paragraphs(
+        render_processes({**report, "processes": failed, "attempts": []}, terminal)
+    )
     return lines[:_MOST_LINES_OF_ALERT]
 
 
@@ -59,7 +61,17 @@ def _notes(report: Json) -> list[str]:
 
 
 def _finding(finding: Json) -> Json:
-    kept = ("kind", "step_name", "cost_ns", "share", "attempt", "rank", "where", "summary", "advice")
+    kept = (
+        "kind",
+        "step_name",
+        "cost_ns",
+        "share",
+        "attempt",
+        "rank",
+        "where",
+        "summary",
+        "advice",
+    )
     return {
         **{key: finding[key] for key in kept},
         "steps": say_ranges(finding["steps"]),

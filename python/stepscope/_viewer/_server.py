@@ -58,7 +58,9 @@ class Server(socketserver.ThreadingTCPServer):
                 return
             except OSError as error:
                 if port is not None or error.errno != errno.EADDRINUSE:
-                    raise OSError(error.errno, f"cannot listen on {host}:{attempt}: {error.strerror}") from error
+                    raise OSError(
+                        error.errno, f"cannot listen on {host}:{attempt}: {error.strerror}"
+                    ) from error
 
     @property
     def url(self) -> str:
@@ -93,7 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.server.answers_to(self.headers.get("Host", "")):
             self._send(HTTPStatus.FORBIDDEN, "Unknown host name; --allow-host adds one.")
         elif not any(found):
-            self._send(HTTPStatus.FORBIDDEN, "Open the whole address that `stepscope view` printed.")
+            self._send(
+                HTTPStatus.FORBIDDEN, "Open the whole address that `stepscope view` printed."
+            )
         elif found[-1]:
             self._send(HTTPStatus.TEMPORARY_REDIRECT, "", Location=f"./{self.server.token}/")
         else:
@@ -114,7 +118,9 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(HTTPStatus.NOT_FOUND, "There is no such page.")
 
-    def _send(self, status: HTTPStatus, text: str, kind: str = "text/plain; charset=utf-8", **more: str) -> None:
+    def _send(
+        self, status: HTTPStatus, text: str, kind: str = "text/plain; charset=utf-8", **more: str
+    ) -> None:
         body = text.encode(errors="backslashreplace")
         self.send_response(status)
         headers = {**_HEADERS, "Content-Type": kind, "Content-Length": str(len(body)), **more}

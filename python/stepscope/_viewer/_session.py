@@ -41,10 +41,14 @@ class Session:
 
     def _begin(self, run: Run, report: Json) -> None:
         self.whole_report = report
-        self._follower = Follower(run, self._ranks, next((s["mean_ns"] for s in report["steps"]), None))
+        self._follower = Follower(
+            run, self._ranks, next((s["mean_ns"] for s in report["steps"]), None)
+        )
         self._findings: dict[object, Json] = {}
         for index, finding in enumerate(report["findings"]):
-            self._findings[index if _cause(finding) in self._findings else _cause(finding)] = finding
+            self._findings[index if _cause(finding) in self._findings else _cause(finding)] = (
+                finding
+            )
         self._names = dict.fromkeys(steps["name"] for steps in report["steps"])
         self._sheets: dict[Place, tuple[_read.Sheet, int]] = {}
         self._heats: dict[Place, tuple[_read.Heat, int]] = {}
@@ -75,7 +79,9 @@ class Session:
         recent = self._follower.recent(_RECENT_NS)
         self._names.update(dict.fromkeys(steps["name"] for steps in recent["steps"]))
         # A hang may be over; the other findings stay true.
-        self._findings = {key: each for key, each in self._findings.items() if each["kind"] != "hang"}
+        self._findings = {
+            key: each for key, each in self._findings.items() if each["kind"] != "hang"
+        }
         for finding in recent["findings"]:
             if self._findings.get(_cause(finding), {"recent": True}).get("recent"):
                 self._findings[_cause(finding)] = {**finding, "recent": True}

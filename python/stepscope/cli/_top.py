@@ -15,8 +15,12 @@ _SHORTEST_INTERVAL_S = 0.1
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser, steps=False)
-    parser.add_argument("--last", type=duration, metavar="TIME", help="the steps to sum up (default: about 30s)")
-    parser.add_argument("--interval", type=duration, default=10**9, metavar="TIME", help="(default: 1s)")
+    parser.add_argument(
+        "--last", type=duration, metavar="TIME", help="the steps to sum up (default: about 30s)"
+    )
+    parser.add_argument(
+        "--interval", type=duration, default=10**9, metavar="TIME", help="(default: 1s)"
+    )
     parser.add_argument("--once", action="store_true", help="print one screen, as into a pipe")
 
 
@@ -38,7 +42,9 @@ def run(options: argparse.Namespace) -> int:
                 began = time.monotonic()
                 screen.show(frame(screen.height))
                 # It may share its cores with the job.
-                pause = max(options.interval / 1e9, _SHORTEST_INTERVAL_S, 4 * (time.monotonic() - began))
+                pause = max(
+                    options.interval / 1e9, _SHORTEST_INTERVAL_S, 4 * (time.monotonic() - began)
+                )
                 key = screen.wait_for_key(pause)
                 if key == " ":
                     screen.show_status("Paused; any key goes on.")

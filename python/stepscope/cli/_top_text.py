@@ -19,7 +19,10 @@ def render(report: Json, terminal: Terminal, height: int) -> list[str]:
     start, end = life_of(report)
     window = units.duration(end - (report["since_ns"] or start))
     state = "running for" if is_live(report) else "ended after"
-    head = [terminal.heading(f"{report['path']}: {state} {units.duration(end - start)}"), *_rates(report, terminal, window)]
+    head = [
+        terminal.heading(f"{report['path']}: {state} {units.duration(end - start)}"),
+        *_rates(report, terminal, window),
+    ]
     sections = {
         "Findings": [*_findings(report, terminal)],
         "Phases, per step": [*_phases(report, terminal)],
@@ -46,7 +49,11 @@ def _rates(report: Json, terminal: Terminal, window: str) -> Iterator[str]:
     for steps in report["steps"][:_MOST_STEP_NAMES]:
         per_rank = steps["count"] / steps["ranks"]
         # Set-up is no part of the rate, but a hang is.
-        elapsed = end - report["since_ns"] if report["since_ns"] else (steps["total_ns"] + steps["gap_ns"]) / steps["ranks"]
+        elapsed = (
+            end - report["since_ns"]
+            if report["since_ns"]
+            else (steps["total_ns"] + steps["gap_ns"]) / steps["ranks"]
+        )
         facts = [
             f"{steps['name']} {steps['last_step']}",
             f"{units.number(per_rank * 1e9 / max(min(elapsed, end - start), 1))} steps/s",
@@ -66,7 +73,9 @@ def _findings(report: Json, terminal: Terminal) -> Iterator[str]:
         share = f" {units.share(finding['share'], 1)}" if finding["cost_ns"] else ""
         ranks = f", {say_ranks(finding['ranks'])}" * several
         where = f" ({finding['where']})" if finding["where"] else ""
-        yield from terminal.paragraph(f"{finding['kind']}{share}{ranks}: {finding['summary']}{where}")
+        yield from terminal.paragraph(
+            f"{finding['kind']}{share}{ranks}: {finding['summary']}{where}"
+        )
 
 
 def _phases(report: Json, terminal: Terminal) -> Iterator[str]:
@@ -76,10 +85,17 @@ def _phases(report: Json, terminal: Terminal) -> Iterator[str]:
     phases = [(row["path"], row["self_ns"]) for row in own if row["thread"] == own[0]["thread"]]
     phases.append(("(between steps)", steps["gap_ns"] * steps["with_scopes"] // steps["count"]))
     whole = sum(time for _, time in phases)
-    phases = sorted((each for each in phases if each[1] > _SMALLEST_SHARE * whole), key=lambda each: -each[1])
+    phases = sorted(
+        (each for each in phases if each[1] > _SMALLEST_SHARE * whole), key=lambda each: -each[1]
+    )
     block = "█" if terminal.safe("█") == "█" else "#"
     rows = [
-        [path, units.duration(time / steps["with_scopes"]), units.share(time, whole), (block * round(_BAR * time / whole)).ljust(_BAR)]
+        [
+            path,
+            units.duration(time / steps["with_scopes"]),
+            units.share(time, whole),
+            (block * round(_BAR * time / whole)).ljust(_BAR),
+        ]
         for path, time in phases
     ]
     yield from terminal.table(rows) if rows else ()
@@ -89,8 +105,11 @@ def _metrics(report: Json, terminal: Terminal) -> list[str]:
     rows = [
         [
             metric["name"] + (f" ({metric['unit']})" if metric["unit"] else ""),
-            units.number(metric["last"]) if metric["total"] is None else f"sum {units.number(metric['total'])}",
-            f"{units.number(metric['min'])} to {units.number(metric['max'])}" * (metric["total"] is None),
+            units.number(metric["last"])
+            if metric["total"] is None
+            else f"sum {units.number(metric['total'])}",
+            f"{units.number(metric['min'])} to {units.number(metric['max'])}"
+            * (metric["total"] is None),
         ]
         for metric in report["metrics"]
     ]
@@ -114,7 +133,9 @@ def _resources(report: Json, terminal: Terminal) -> Iterator[str]:
             elif device.startswith("gpu") and what == "memory_used_bytes":
                 facts.append(f"{device} {units.size(value)} used")
         if facts:
-            yield from terminal.paragraph(f"rank {entry['rank']}: " * (len(mains) > 1) + ", ".join(facts))
+            yield from terminal.paragraph(
+                f"rank {entry['rank']}: " * (len(mains) > 1) + ", ".join(facts)
+            )
 
 
 def _places(report: Json, terminal: Terminal) -> Iterator[str]:

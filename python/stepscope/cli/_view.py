@@ -10,9 +10,19 @@ from ._options import add_run_arguments, print_warnings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser, steps=False)
-    parser.add_argument("--port", type=_port, help="0 for any (default: 8321, or any if that is taken)")
-    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    parser.add_argument("--allow-host", action="append", default=[], metavar="NAME", help="also answer to this host name, such as a proxy's")
+    parser.add_argument(
+        "--port", type=_port, help="0 for any (default: 8321, or any if that is taken)"
+    )
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also answer to this host name, such as a proxy's",
+    )
     parser.add_argument("--open", action="store_true", help="open the page in a browser")
 
 
@@ -26,7 +36,10 @@ def run(options: argparse.Namespace) -> int:
     with Server(session, options.host, options.port, options.allow_host) as server:
         print(server.url, flush=True)
         port = server.server_address[1]
-        print(f"From another machine, first run: ssh -L {port}:localhost:{port} THIS_HOST\nCtrl-C stops it.", file=sys.stderr)
+        print(
+            f"From another machine, first run: ssh -L {port}:localhost:{port} THIS_HOST\nCtrl-C stops it.",
+            file=sys.stderr,
+        )
         if options.open:
             import threading
             import webbrowser
