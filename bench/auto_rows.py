@@ -27,7 +27,8 @@ from torch import nn
 torch.set_num_threads(1)
 torch.manual_seed(0)
 rows, core = map(int, sys.argv[1:])
-model = nn.Sequential(nn.Linear(256, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10))
+layers = [nn.Linear(256, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10)]
+model = nn.Sequential(*layers)
 optimizer = torch.optim.SGD(model.parameters(), 1e-3)
 batches = [(torch.randn(rows, 256), torch.randint(10, (rows,))) for _ in range(8)]
 loader = iter(torch.utils.data.DataLoader(batches * 10_000, batch_size=None))

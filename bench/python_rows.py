@@ -113,6 +113,21 @@ def whole_step(places: Places) -> Iterator[Result]:
     yield Result("Step, 10 scopes, 5 metrics", figures, ns["ours"] / ns["torch"], "x", "<=", 2)
 
 
+def disk_of_long_steps(places: Places) -> Iterator[Result]:
+    sizes = []
+    with ss.start(places.scratch / "disk-long") as recording:
+        for _ in range(25):
+            with ss.step():
+                for name in SCOPES:
+                    with ss.scope(name):
+                        time.sleep(random.uniform(0.05, 0.15))
+                for name in METRICS:
+                    ss.metric(name, random.random())
+            sizes.append(sum(path.stat().st_size for path in recording.path.iterdir()))
+    each = (sizes[-1] - sizes[4]) / 20
+    yield Result("Disk, a step of 1 s", "with its four chunks and the counters", each, "bytes")
+
+
 def disk(places: Places) -> Iterator[Result]:
     steps = 1000
 

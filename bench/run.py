@@ -31,6 +31,7 @@ BENCHMARKS = [
     cpp_rows.sustained,
     cpp_rows.burst,
     python_rows.disk,
+    python_rows.disk_of_long_steps,
     cpp_rows.memory,
     auto_rows.auto_step,
     command_rows.report,

@@ -78,7 +78,7 @@ def _rank(folder: Path, rank: int, style: str, cause: str | None, seed: str) -> 
 
 
 def trial(parent: Path, cause: str | None, index: int, seed: str) -> bool:
-    """Whether the slowed rank and its cause are named, and no other; without one, whether any is."""
+    """Whether just the slowed rank is named, with its cause; without one, whether any is."""
     style, slowed = ("ddp", "all_reduce")[index // _RANKS % 2], index % _RANKS
     folder = parent.resolve() / f"ranks-{cause or 'even'}-{index}-{style}"
     if not folder.exists():

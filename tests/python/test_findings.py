@@ -1,4 +1,4 @@
-"""`report`, `why` and `diff` on real programs. The detectors themselves are tested on a fake clock."""
+"""`report`, `why` and `diff` on real programs. The detectors are tested on a fake clock."""
 
 import shutil
 

@@ -171,8 +171,7 @@ def test_ranks_that_no_launcher_names_are_learned_from_the_group(launch, tmp_pat
     main = """
 def work(rank):
     dist.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=rank, world_size=2)
-    for _ in torch.utils.data.DataLoader(Noted(), num_workers=1, multiprocessing_context=sys.argv[1]):
-        pass
+    list(torch.utils.data.DataLoader(Noted(), num_workers=1, multiprocessing_context=sys.argv[1]))
     train()
     dist.destroy_process_group()
 

@@ -36,7 +36,7 @@ class Cluster:
         self._address = address
 
     def map(self, function: Callable[..., _T], calls: Sequence[tuple[Any, ...]]) -> Iterator[_T]:
-        """Each call's first argument is a block, which the function gets opened. Keeps the order."""
+        """Each call's first argument is a block, which the function gets opened. In order."""
         futures = [
             self._client.submit(_on_worker, __version__, function, *call, pure=False)
             for call in calls

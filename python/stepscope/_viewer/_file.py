@@ -41,8 +41,8 @@ def as_page(
 
 def as_frame(run: Run) -> str:
     page = html.escape(as_page(run, most_bytes=_MOST_BYTES_IN_NOTEBOOK))
-    style = "width: 100%; height: 820px; border: 0"
-    return f'<iframe title="stepscope" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+    style = 'style="width: 100%; height: 820px; border: 0"'
+    return f'<iframe title="stepscope" sandbox="allow-scripts" {style} srcdoc="{page}"></iframe>'
 
 
 def _encode(value: object) -> str:

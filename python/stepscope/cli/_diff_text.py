@@ -83,8 +83,8 @@ def _notes(diff: Json) -> Iterator[str]:
         yield "Record more steps or more runs, taking turns between the sides, on a quiet machine."
     yield (
         f"A has {units.counted(steps['steps_a'], 'step')} in"
-        f" {units.counted(diff['runs_a'], 'run')}, and B {steps['steps_b']:,} in {diff['runs_b']:,},"
-        " without their warm-up."
+        f" {units.counted(diff['runs_a'], 'run')}, and B {steps['steps_b']:,}"
+        f" in {diff['runs_b']:,}, without their warm-up."
         + (" One run a side cannot show how runs vary." * (diff["runs_a"] + diff["runs_b"] == 2))
     )
     for side in "ab":

@@ -37,7 +37,8 @@ def run(options: argparse.Namespace) -> int:
         print(server.url, flush=True)
         port = server.server_address[1]
         print(
-            f"From another machine, first run: ssh -L {port}:localhost:{port} THIS_HOST\nCtrl-C stops it.",
+            f"From another machine, first run: ssh -L {port}:localhost:{port} THIS_HOST\n"
+            "Ctrl-C stops it.",
             file=sys.stderr,
         )
         if options.open:
