@@ -24,10 +24,12 @@ def main(picture: str) -> None:
             try:
                 assert server.stdout is not None
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                page = browser.new_page(viewport={"width": 1400, "height": 880})
+                page = browser.new_page(viewport={"width": 1400, "height": 990})
                 page.goto(server.stdout.readline().decode().strip())
                 page.click(".finding:has-text('stall')")
-                page.keyboard.press("0")
+                page.wait_for_selector("body[aria-busy=false]")
+                page.click("#zoom-all")
+                page.mouse.move(0, 0)
                 page.wait_for_selector("body[aria-busy=false]")
                 page.screenshot(path=picture)
             finally:

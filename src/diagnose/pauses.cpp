@@ -51,8 +51,8 @@ void find(Ledger& ledger, const Pause& pause, Times& times, std::optional<size_t
 
   Finding& finding = ledger.report(pause.kind, claim, column);
   const double each = median(claim.ns);
-  finding.summary =
-      std::string(pause.what) + " took " + say::time(each) + " " + ledger.say_when(claim) + ".";
+  finding.summary = std::string(pause.what) + " took " + say::time(each) +
+                    (claim.rows.size() > 1 ? " a time, " : " ") + ledger.say_when(claim) + ".";
   finding.advice = pause.advice;
   finding.evidence.emplace_back("pause_ns", int64_t{std::llround(each)});
   if (!column) return;

@@ -230,6 +230,14 @@ void Capture::index_chunks() {
                                : sequence_of(chunks_.back()) + 1;
 }
 
+int64_t Capture::settled_until() const {
+  int64_t until = format::kHighest;
+  for (size_t index = chunks_.size(); index-- > 0 && sequence_of(chunks_[index]) >= settled_;) {
+    until = std::min(until, chunks_[index].header.times.low);
+  }
+  return until;
+}
+
 bool Capture::has_ended() const {
   bool ended = false;
   if (!chunks_.empty()) {

@@ -46,6 +46,9 @@ class Capture {
   [[nodiscard]] bool has_tail() const { return has_tail_; }
   [[nodiscard]] bool has_ended() const;
 
+  // Later times come from the journal, and may be a little different once they are in the capture.
+  [[nodiscard]] int64_t settled_until() const;
+
   // Decodes a chunk for `use`. If it is damaged, notes that and returns false. Thread-safe.
   template <class Use>
   bool with_chunk(size_t index, Use use) const {

@@ -15,7 +15,7 @@ struct Lens {
   std::string wanted;  // in lower case
 
   [[nodiscard]] bool shows(int64_t start, int64_t end) const {
-    return start <= until && (end > from || start == from);
+    return (start < until && end > from) || start == from;
   }
   [[nodiscard]] bool finds(std::string_view name) const;
 };

@@ -82,15 +82,22 @@ class SheetFiller {
     std::vector<float>& unfinished = sheet_.phases.all[Phases::kUnfinished].ns.values;
     unfinished.resize(kept_ + steps.size());
     int64_t first_open = format::kHighest;
+    int64_t settled_until = format::kHighest;
+    for (const RankView::TrackSteps& track : view_.tracks()) {
+      const read::Process& process = *view_.processes()[track.process];
+      if (process.ending.state != read::State::running) continue;
+      settled_until = std::min(settled_until, process.capture.settled_until());
+    }
     for (const Step* step : steps) {
       const read::Process* process = view_.processes()[step->process];
-      if (owners_.empty() || !owners_.contains(process)) owners_.insert(process);
+      owners_.insert(process);
       const bool open = step->end == format::kHighest;
       const int64_t end = open ? std::max(process->ending.last_seen, step->start) : step->end;
       if (!step->finished)
         unfinished[sheet_.size()] = static_cast<float>(std::max<int64_t>(end - step->start, 1));
       if (open) first_open = std::min(first_open, step->start);
-      if (step->finished) sheet_.unsettled_from_ = step->start;  // its gap is still to come
+      // The last one's gap is still to come.
+      if (step->finished && step->start < settled_until) sheet_.unsettled_from_ = step->start;
       rows_[static_cast<size_t>(step - view_.steps().data())] =
           static_cast<uint32_t>(sheet_.size());
       sheet_.axis.add(step->number, step->start);

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 from playwright.sync_api import sync_playwright
 
 PATIENCE_MS = 60_000
-GUTTER = 64
+GUTTER = 96
 
 # A stall in steps 40 and 140, a thread, a task, a span, an event and some metrics.
 TRAINING = """
@@ -132,11 +132,11 @@ class Viewer:
     def __exit__(self, *exception):
         problems = list(self.problems)
         self.page.close()
-        assert problems == []
+        assert problems == [], problems
 
     def settle(self):
         self.page.wait_for_selector("body[aria-busy=false]")
-        assert self.problems == []
+        assert self.problems == [], self.problems
         return self
 
     def text(self, selector):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 
 from .._follow import Json
 from ..cli._json import strict
+from ..cli._why import largest_scopes
 from . import _overview
 from ._session import Place, Session
 
@@ -120,7 +121,9 @@ def selection(session: Session, question: Question) -> str:
     own = session.sheet(question.place)
     first, end = question.rows
     if (rows := json.loads(own.describe_rows((first, end)))) is not None:
-        rows["why"] = own.why(first) if end == first + 1 else None
+        rows["why"] = why = own.why(first) if end == first + 1 else None
+        if why:
+            why["scopes"] = largest_scopes(why)
         rows["finished"] = own.finished(rows["end"] - 1)
     return _dumps(rows)
 

@@ -108,22 +108,28 @@ class Session:
 
     def sheet(self, place: Place) -> _read.Sheet:
         def read() -> _read.Sheet:
-            processes = self._follower.info["processes"]
-            if not any((each["attempt"], each["rank"]) == place[:2] for each in processes):
+            reader = self._reader_of(place.attempt)
+            if not reader.has_ranks(select(ranks=place.rank)):
                 raise ValueError(f"attempt {place.attempt} has no rank {place.rank}")
             self._heats.pop(place, None)  # it grows only with the sheet that it was made of
-            return _read.Sheet(self._follower.run._reader, *place)
+            return _read.Sheet(reader, *place)
 
         return self._up_to_date(self._sheets, place, read)
 
     def heat(self, place: Place) -> _read.Heat:
         selection = select(ranks=self._ranks)
         if place.attempt not in self._longest:
-            reader = self._follower.run._reader
+            reader = self._reader_of(place.attempt)
             self._longest[place.attempt] = _read.longest_rank(reader, place.attempt, selection)
         place = place._replace(rank=self._longest[place.attempt])
         columns = self.sheet(place)
         return self._up_to_date(self._heats, place, lambda: _read.Heat(columns, selection))
+
+    def _reader_of(self, attempt: int) -> _read.Run:
+        """A page that is paused may still show the attempt before a restart."""
+        run = self._follower.run
+        shown = self._follower.info["attempt"] in (attempt, "all")
+        return (run if shown else Run(run._path, attempt))._reader
 
     def _up_to_date(
         self, cache: dict[Place, tuple[_Kept, int]], place: Place, read: Callable[[], _Kept]

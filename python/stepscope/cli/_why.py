@@ -41,6 +41,12 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
+def largest_scopes(why: Json) -> list[Json]:
+    """The most extra time first."""
+    largest = sorted(why["scopes"], key=lambda s: -max(s["self_ns"], s["typical_ns"]))
+    return sorted(largest[:_MOST_SCOPES], key=lambda scope: -scope["extra_ns"])
+
+
 def _extra(ns: int) -> str:
     return units.signed(units.duration(abs(ns)), ns)
 
@@ -55,13 +61,12 @@ def _render(why: Json, terminal: Terminal) -> Iterator[str]:
     yield from terminal.paragraph(" ".join(_account(why)))
     yield ""
     rows = [["self time", "this step", "typical", "extra"]]
-    largest = sorted(why["scopes"], key=lambda s: -max(s["self_ns"], s["typical_ns"]))
-    for scope in sorted(largest[:_MOST_SCOPES], key=lambda scope: -scope["extra_ns"]):
+    for scope in largest_scopes(why):
         times = [units.duration(scope[key]) for key in ("self_ns", "typical_ns")]
         rows.append([scope["path"], *times, _extra(scope["extra_ns"])])
     yield from terminal.table(rows)
-    if len(largest) > _MOST_SCOPES:
-        yield f"  ... and {len(largest) - _MOST_SCOPES:,} smaller; --json lists them."
+    if (more := len(why["scopes"]) - _MOST_SCOPES) > 0:
+        yield f"  ... and {more:,} smaller; --json lists them."
     if why["lines"]:
         yield ""
         rows = [["sampled lines", "time"]]

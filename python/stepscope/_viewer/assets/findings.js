@@ -10,7 +10,7 @@ const FEW = 4;
 function card(model, finding, index) {
   const cost = finding.cost_ns
     ? `${duration(finding.cost_ns)} lost${
-      finding.recent ? " lately" : `, ${share(finding.share, 1)} of the run`
+      finding.recent ? " lately" : `, ${share(finding.share, 1)}`
     }`
     : "";
   const facts = [
@@ -23,7 +23,7 @@ function card(model, finding, index) {
     make(
       "span.head",
       make("span.place", String(index + 1)),
-      make("b.grow", finding.kind),
+      make("b", finding.kind),
       make("span.worse", cost),
     ),
     make("span", finding.summary),

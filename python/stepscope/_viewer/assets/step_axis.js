@@ -6,7 +6,7 @@ import { pan, select, zoom } from "./actions.js";
 import { hideTooltip } from "./dom.js";
 import { clamp } from "./format.js";
 
-export const GUTTER = 64;
+export const GUTTER = 96;
 const LEAST_DRAG = 4;
 
 export class StepAxis {

@@ -9,7 +9,7 @@ import { duration, number, roundStep, stepNumber, timeUnit } from "./format.js";
 import { Painter, phaseColour, stackOrder } from "./paint.js";
 import { bucketAt, listenOnAxis, StepAxis } from "./step_axis.js";
 
-const HEIGHT = 184;
+const HEIGHT = 224;
 const MARK_ROWS = 4;
 const MARK_HEIGHT = 5;
 const BOTTOM = HEIGHT - 20;
@@ -25,13 +25,13 @@ function topOfScale(strip, indexes, full) {
   const means = indexes.map((index) => meanOf(strip, index)).sort((a, b) => a - b);
   const highest = indexes.reduce((most, index) => Math.max(most, strip.peak_ns[index]), 1);
   const usual = means[Math.floor(0.9 * (means.length - 1))] || highest;
-  return 1.03 * (full ? highest : Math.min(highest, 3.5 * usual));
+  return 1.03 * (full ? highest : Math.min(highest, 3 * usual));
 }
 
 /** @param {Painter} painter @param {StepAxis} axis @param {number} most @param {(ns: number) => number} y */
 function drawScale(painter, axis, most, y) {
   const [unit, size] = timeUnit(most);
-  const step = roundStep(most / size / 4);
+  const step = roundStep(most / size / 5);
   for (let tick = 0; tick * step * size <= most; ++tick) {
     const level = y(tick * step * size);
     painter.box(painter.theme.line, axis.left, level, axis.right, level + 1);
@@ -80,7 +80,7 @@ function drawMarks(painter, axis, sheet) {
   if (chosen !== null && marked.includes(chosen) && !shown.includes(chosen)) {
     shown[MARK_ROWS - 1] = chosen;
   }
-  const pitch = 2 * MARK_HEIGHT + 1;
+  const pitch = 2 * MARK_HEIGHT + 2;
   shown.forEach((finding, line) => {
     const middle = line * pitch + MARK_HEIGHT + 1;
     const colour = chosen === null || chosen === finding

@@ -11,7 +11,7 @@ import { saySelection } from "./why.js";
 const RULER = 20;
 const LANE_TITLE = 17;
 const ROW = 19;
-const LEAST_HEIGHT = 200;
+const LEAST_HEIGHT = 180;
 const NEVER_CLOSED = 1;
 const INSTANT = 2;
 
@@ -110,7 +110,7 @@ function draw(model, canvas, timeline) {
         }
         const fact = kind === NEVER_CLOSED
           ? "  still open"
-          : count === 1 && right - left > 7 * name.length + 60
+          : count === 1 && lane.kind !== "lines" && right - left > 7 * name.length + 60
           ? `  ${duration(length)}`
           : "";
         painter.slice(

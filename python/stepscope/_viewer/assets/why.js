@@ -7,8 +7,6 @@ import { button, byId, changeDetector, fill, make, swatch, table } from "./dom.j
 import { counted, duration, extra, number, share, stepNumber } from "./format.js";
 import { phaseColour, stackOrder } from "./paint.js";
 
-const MOST_SCOPES = 12;
-
 /** @param {Model} model */
 export function saySelection({ data: { selection }, place, ranks }) {
   if (!selection) return "";
@@ -51,13 +49,8 @@ function stack(title, frames) {
 
 /** @param {Why} why @returns {Child[]} */
 function explain(why) {
-  const size = (/** @type {Why["scopes"][0]} */ scope) => Math.max(scope.self_ns, scope.typical_ns);
-  const scopes = why.scopes.toSorted((a, b) => size(b) - size(a)).slice(0, MOST_SCOPES).sort((
-    a,
-    b,
-  ) => b.extra_ns - a.extra_ns);
   const stands = (/** @type {number} */ ns) => ns > Math.max(why.typical_ns / 10, why.extra_ns / 5);
-  const { machine, lines, metrics } = why;
+  const { scopes, machine, lines, metrics } = why;
   return [
     make("p", account(why)),
     table(
