@@ -39,7 +39,7 @@ class Row:
     def __str__(self) -> str:
         hits, count = sum(self.outcomes), len(self.outcomes)
         target = f"{'<=' if self.at_most else '>='} {self.target:.0%}{', MISSED' * self.missed}"
-        return f"| {self.what} | {hits} of {count} | {hits / count:.1%} | {target} |"
+        return f"| {self.what} | {hits} of {count} | {hits / count:.1%} | {target if self.target else 'none'} |"
 
 
 class Bench:
@@ -85,7 +85,8 @@ class Bench:
             if wanted == 0:
                 return
 
-    def gate(self, index: int) -> dict[tuple[str, int], bool]:
+    def gate(self, index: int) -> dict[tuple[str, int], int]:
+        """The exit status of `diff` for each side and number of runs."""
         program = list(PROGRAMS)[index % len(PROGRAMS)]
         sides: dict[str, list[Path]] = {"before": [], "identical": [], "slower": []}
         for turn in range(_RUNS_A_SIDE):
@@ -99,7 +100,7 @@ class Bench:
                 command = [sys.executable, "-m", "stepscope", "diff", "--json", "--fail-above=5%"]
                 command += map(str, [*sides["before"][:count], "--vs", *sides[side][:count]])
                 done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-                outcomes[side, count] = done.returncode == status
+                outcomes[side, count] = done.returncode
                 if done.returncode != status:
                     steps = json.loads(done.stdout)["steps"][0]
                     low, high = steps["mean_ns"]["change_interval"]
@@ -128,12 +129,21 @@ class Bench:
             yield Row(f"`{kind}` named", [hit for its, hit in named if its == kind], 0.95)
         yield Row("All faults named", [hit for _, hit in named], 0.95)
         yield Row("Findings that are true", [t for each in faulty for t in each.true_findings], 0.9)
+        planted = [outcome for each in faulty for outcome in each.planted_findings]
+        yield Row("The same, if contention that nobody planted counts as false", planted, 0)
         yield Row("Healthy runs blamed", [each.blames_code for each in healthy], 0.05, at_most=True)
         yield from self.rank_rows(self.options.trials * ("ranks" in groups))
         gates = [self.gate(index) for index in range(self.options.trials * ("diff" in groups))]
         for count, runs in ((_RUNS_A_SIDE, f"{_RUNS_A_SIDE} runs"), (1, "1 run")):
-            for side, what in (("slower", "catches 10%"), ("identical", "passes the same program")):
-                yield Row(f"`diff` {what}, {runs} a side", [g[side, count] for g in gates], 0.95)
+            slower, same = (
+                [gate[side, count] for gate in gates] for side in ("slower", "identical")
+            )
+            yield Row(f"`diff` catches 10%, {runs} a side", [s == 1 for s in slower], 0.95)
+            yield Row(
+                f"`diff` passes the same program, {runs} a side", [s == 0 for s in same], 0.95
+            )
+            wrong = [s == 0 for s in slower] + [s == 1 for s in same]
+            yield Row(f"`diff` is wrong, not inconclusive, {runs} a side", wrong, 0)
 
 
 def main() -> int:

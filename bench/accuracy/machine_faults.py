@@ -66,7 +66,7 @@ def throttling(plan: Plan, random: Random) -> None:
     truth = plan.expect("throttling", f"{cores:.2f} cores")
 
     def measure() -> None:
-        usual = statistics.median(plan.off_core)
+        usual = statistics.quantiles(plan.off_core, n=10)[0]
         for step, off in enumerate(plan.off_core):
             if step > 0 and off - usual > plan.step_time / 2:
                 truth.add(step, off - usual)

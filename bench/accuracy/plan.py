@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -27,6 +29,16 @@ class Truth:
         self.cost += cost
 
 
+def _lost_to_the_machine() -> float:
+    """By the kernel's count: stolen from any core, and this process's waits for one."""
+    stolen = int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+    waited = 0
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended
+            waited += int((thread / "schedstat").read_text().split()[1])
+    return stolen + waited / 1e9
+
+
 class Plan:
     def __init__(self, program: str, steps: int, step_time: float, folder: Path) -> None:
         self.program = program
@@ -41,6 +53,7 @@ class Plan:
         self.waits: list[float] = []  # for each batch
         self.walls: list[float] = []  # of each step
         self.off_core: list[float] = []
+        self._lost_before = 0.0
         self._actions: dict[str, list[Callable[[int], object]]] = {}
         self._visited: dict[str, int] = {}
 
@@ -66,11 +79,13 @@ class Plan:
         return math.nan if self.step >= self.first_nan else 1.0
 
     def loop(self, items: Iterable[_T]) -> Iterator[_T]:
+        self._lost_before = _lost_to_the_machine()
         began, ran = time.perf_counter(), time.thread_time()
         for item in items:
             self.waits.append(time.perf_counter() - began)
             yield item
-            now, running = time.perf_counter(), time.thread_time()
+            # In this order, as the kernel may stop the thread when it is asked for its time.
+            running, now = time.thread_time(), time.perf_counter()
             self.walls.append(now - began)
             self.off_core.append(now - began - (running - ran))
             began, ran = now, running
@@ -80,5 +95,6 @@ class Plan:
         for finish in self.at_end:
             finish()
         saved = {"seconds": sum(self.walls[1:]), "truths": [asdict(t) for t in self.truths]}
+        saved["lost_to_the_machine"] = _lost_to_the_machine() - self._lost_before
         (self.folder / "truth.tmp").write_text(json.dumps(saved))
         (self.folder / "truth.tmp").rename(self.folder / "truth.json")

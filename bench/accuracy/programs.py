@@ -66,7 +66,7 @@ def cnn(plan: Plan) -> None:
         nn.Linear(48, 10),
     )
     loader = DataLoader(
-        Batches(plan, 24, 3, 24, 24), batch_size=None, num_workers=1, multiprocessing_context="fork"
+        Batches(plan, 14, 3, 24, 24), batch_size=None, num_workers=1, multiprocessing_context="fork"
     )
     _train(plan, model, torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9), loader)
 

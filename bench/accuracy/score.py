@@ -24,6 +24,7 @@ _OF_THE_MACHINE = ("contention", "throttling")
 class Score:
     named: list[tuple[str, bool]] = field(default_factory=list)  # for each fault that counts
     true_findings: list[bool] = field(default_factory=list)
+    planted_findings: list[bool] = field(default_factory=list)
     blames_code: bool = False
     mistakes: list[str] = field(default_factory=list)
 
@@ -68,7 +69,13 @@ def score(folder: Path) -> Score:
             )
     for finding in findings:
         real = {step for truth in truths if truth.kind == finding["kind"] for step in truth.steps}
-        result.true_findings.append(2 * len(steps_of(finding) & real) > len(steps_of(finding)))
+        planted = 2 * len(steps_of(finding) & real) > len(steps_of(finding))
+        # A shared machine brings contention of its own.
+        happened = (
+            finding["kind"] == "contention" and _cost_of(finding) <= saved["lost_to_the_machine"]
+        )
+        result.planted_findings.append(planted)
+        result.true_findings.append(planted or happened)
         if not result.true_findings[-1]:
             result.mistakes.append(
                 f"false {finding['kind']} ({finding['share']:.1%}): {finding['summary']}"

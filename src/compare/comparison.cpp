@@ -157,7 +157,11 @@ LoopComparison compare_loop(std::span<const Profile> runs_a, std::span<const Pro
   Change on_one_machine = loop.ns;
   on_one_machine.b /= factor;
   const bool moved = loop.verdict == Verdict::regressed || loop.verdict == Verdict::improved;
-  if (moved && judge(on_one_machine, threshold) != loop.verdict) {
+  const Verdict corrected = judge(on_one_machine, threshold);
+  if (loop.verdict == Verdict::same && corrected == Verdict::regressed) {
+    loop.verdict = Verdict::inconclusive;
+    loop.notes.emplace_back("That can hide a regression.");
+  } else if (moved && corrected != loop.verdict) {
     loop.verdict = Verdict::inconclusive;
     loop.cause.reset();
     loop.notes.emplace_back(

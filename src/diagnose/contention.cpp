@@ -22,17 +22,34 @@ void add_waits_of_other_threads(Ledger& ledger, Times& lost) {
   });
 }
 
+// The steps that stand out the most have waited first. Returns how much of `time` they account for.
+double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double time, Times& lost) {
+  std::vector<std::pair<double, size_t>> rows;
+  ledger.for_each_row(from, until, [&](size_t row, double part) {
+    rows.emplace_back(part * ledger.excess(row), row);
+  });
+  std::ranges::sort(rows, std::greater());
+  double level = 0;
+  double above = 0;
+  for (size_t count = 1; count <= rows.size(); ++count) {
+    above += rows[count - 1].first;
+    level = std::max(level, (above - time) / static_cast<double>(count));
+  }
+  double all = 0;
+  for (const auto& [excess, row] : rows) {
+    const double taken = ledger.take(row, excess - level);
+    lost[row] += static_cast<float>(taken);
+    all += taken;
+  }
+  return all;
+}
+
 void find_run_queue(Ledger& ledger) {
   Times lost(ledger.loop.size());
   ledger.for_each_window("run_queue_ns", [&](int64_t from, int64_t until, double waited) {
     const double share = waited / static_cast<double>(until - from);
     if (share < 0.01) return;
-    double left = waited;
-    ledger.spread(from, until, waited, false, [&](size_t row, double its_share) {
-      const double taken = ledger.take(row, its_share);
-      lost[row] += static_cast<float>(taken);
-      left -= taken;
-    });
+    const double left = waited - take_from_the_top(ledger, from, until, waited, lost);
     // Where every step waits, none stands out. A device has work queued meanwhile.
     if (share < 2 * kNoticeable || ledger.has_device()) return;
     ledger.for_each_row(from, until, [&](size_t row, double part) {
@@ -67,17 +84,24 @@ void find_swapping(Ledger& ledger) {
   }
 }
 
+// These signs are of the whole machine, so they take no part of a stall that they cannot explain.
+double take_unless_stall(Ledger& ledger, size_t row, double time, bool only_large) {
+  const double excess = ledger.excess(row, only_large);
+  const bool is_stall = excess > std::max(ledger.typical / 2, 10e6) && time < 0.7 * excess;
+  return is_stall ? 0 : ledger.take(row, time, only_large);
+}
+
 void find_absence(Ledger& ledger) {
   Times lost(ledger.loop.size());
   for (const format::Stack& stack : ledger.facts.stacks) {
     if (stack.kind != format::StackKind::absence) continue;
     // The watchdog had been asleep for up to one tick before it was due.
     const double time = static_cast<double>(stack.duration) + 5e6;
-    ledger.spread(stack.time - stack.duration, stack.time, time, false,
-                  [&](size_t row, double share) {
-                    const bool was_off = ledger.blocked.empty() || ledger.blocked[row] > share / 4;
-                    lost[row] += static_cast<float>(ledger.take(row, share, !was_off));
-                  });
+    ledger.spread(
+        stack.time - stack.duration, stack.time, time, false, [&](size_t row, double share) {
+          const bool was_off = ledger.blocked.empty() || ledger.blocked[row] > share / 4;
+          lost[row] += static_cast<float>(take_unless_stall(ledger, row, share, !was_off));
+        });
   }
   const auto cores = static_cast<double>(ledger.loop.process->number("cpus").value_or(1));
   double stolen = 0;
@@ -86,7 +110,7 @@ void find_absence(Ledger& ledger) {
     const double time = std::min(percent / 100 * cores, 1.0) * static_cast<double>(until - from);
     ledger.spread(from, until, time, true, [&](size_t row, double share) {
       const double off = ledger.blocked.empty() ? share : 4 * ledger.blocked[row];
-      const double taken = ledger.take(row, std::min(share, off), true);
+      const double taken = take_unless_stall(ledger, row, std::min(share, off), true);
       lost[row] += static_cast<float>(taken);
       stolen += taken;
     });

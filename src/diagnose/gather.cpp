@@ -1,5 +1,4 @@
 #include <cmath>
-#include <functional>
 #include <utility>
 
 #include "diagnose/places.hpp"
@@ -16,7 +15,7 @@ constexpr size_t kMostBadValues = 64;
 
 bool is_evidence(std::string_view counter) {
   constexpr std::array kEnds{
-      "rss_bytes",   "cpu_ns",          "run_queue_ns",    "major_faults",
+      "rss_bytes",   "cpu_ns",          "run_queue_ns",    "_faults",
       "window_ns",   "work_ns",         "steal_percent",   "throttled_ns",
       "_throttled",  "sm_clock_mhz",    "allocated_bytes", "reserved_bytes",
       "used_bytes",  "available_bytes", "total_bytes",     "memory_bytes",
@@ -82,34 +81,42 @@ void add_values(const RankView& view, RankView::OpenPart& part, const Rows& rows
   });
 }
 
+bool is_before_next_step(const Sample& sample, const Loop& loop, const ProcessFacts& facts) {
+  if (sample.stack->time < loop.steps[sample.row]->end) return false;
+  const format::Stack* place = facts.loop_place(sample.stack->track, sample.stack->time);
+  return place != nullptr && position_in_loop(*sample.stack, *place) == InLoop::before_step;
+}
+
 // Code at the top of a loop's body runs before its step begins, and so in the gap after the last.
 void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
-  Times& gaps = loop.columns[Loop::kGap].ns;
-  const auto usual = static_cast<float>(median(gaps));
+  struct Sampled {
+    double early = 0;
+    double all = 0;
+    bool moved = false;
+  };
+  std::map<size_t, float> usual;
   for (auto end = loop.samples.end(); end != loop.samples.begin();) {
     const size_t row = std::prev(end)->row;
     const auto first = std::ranges::lower_bound(loop.samples.begin(), end, row, {}, &Sample::row);
     const std::span samples(first, std::exchange(end, first));
     // The step that follows on its track must be the next row.
-    if (row + 1 == loop.size() || loop.steps[row] + 1 != loop.steps[row + 1] ||
-        gaps[row] < 2 * usual) {
-      continue;
-    }
-    const auto is_early = [&](const Sample& sample) {
-      const format::Stack* place = facts.loop_place(sample.stack->track, sample.stack->time);
-      return sample.column == Loop::kGap && place != nullptr &&
-             position_in_loop(*sample.stack, *place) == InLoop::before_step;
-    };
-    double early = 0;
-    double all = 0;
+    if (row + 1 == loop.size() || loop.steps[row] + 1 != loop.steps[row + 1]) continue;
+    std::map<size_t, Sampled> columns;
     for (const Sample& sample : samples) {
-      const auto duration = static_cast<double>(sample.stack->duration);
-      early += is_early(sample) ? duration : 0;
-      all += sample.column == Loop::kGap ? duration : 0;
+      const auto weight = static_cast<double>(sample.stack->duration + 1);  // a call has none
+      columns[sample.column].early += is_before_next_step(sample, loop, facts) ? weight : 0;
+      columns[sample.column].all += weight;
     }
-    if (early <= all / 2) continue;
-    gaps[row + 1] += std::exchange(gaps[row], usual) - usual;
-    const auto late = std::ranges::stable_partition(samples, std::not_fn(is_early));
+    for (auto& [column, sampled] : columns) {
+      if (sampled.early <= sampled.all / 2) continue;
+      Times& cells = loop.columns[column].ns;
+      if (!usual.contains(column)) usual[column] = static_cast<float>(median(cells));
+      sampled.moved = cells[row] >= 2 * usual[column];
+      if (sampled.moved) cells[row + 1] += std::exchange(cells[row], usual[column]) - usual[column];
+    }
+    const auto late = std::ranges::stable_partition(samples, [&](const Sample& sample) {
+      return !columns[sample.column].moved || !is_before_next_step(sample, loop, facts);
+    });
     for (Sample& sample : late) ++sample.row;
   }
 }

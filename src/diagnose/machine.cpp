@@ -10,10 +10,10 @@ namespace {
 // The machine always takes a little, in single steps, and nothing can be done about that.
 constexpr double kLeastShareIfScattered = 0.05;
 constexpr size_t kEpisode = 5;
+constexpr double kLongestSlice = 30e6;
 
 // Time slices are longer than short steps, so some steps amid an episode are spared.
-Claim noticeable(const Ledger& ledger, const Times& lost) {
-  constexpr double kBridge = 30e6;
+Claim noticeable(const Ledger& ledger, const Times& lost, double bridge) {
   Claim claim;
   double since = INFINITY;
   for (size_t row = 0; row < lost.size(); ++row) {
@@ -22,7 +22,7 @@ Claim noticeable(const Ledger& ledger, const Times& lost) {
       continue;
     }
     for (size_t spared = claim.empty() ? row : claim.rows.back() + 1;
-         since < kBridge && spared < row; ++spared) {
+         since < bridge && spared < row; ++spared) {
       claim.add(spared, lost[spared]);
     }
     claim.add(row, lost[row]);
@@ -54,10 +54,12 @@ Claim episodes_of(const Claim& claim) {
 
 Finding* report_machine(Ledger& ledger, const Times& lost, std::string_view kind,
                         const std::string& cause, const std::string& what) {
-  const Claim all = noticeable(ledger, lost);
+  // A quota stops the loop once in each of its periods, and spares the steps in between.
+  const bool is_quota = cause == "cgroup";
+  const Claim all = noticeable(ledger, lost, is_quota ? 0 : kLongestSlice);
   Claim claim = episodes_of(all);
-  if (claim.cost() < all.cost() / 2) claim = all.without_small();
-  const bool plain = weighted_median(claim.ns) >= 50e6 || !episodes_of(claim).empty();
+  if (is_quota || claim.cost() < all.cost() / 2) claim = all.without_small();
+  const bool plain = is_quota || weighted_median(claim.ns) >= 50e6 || !episodes_of(claim).empty();
   if (!ledger.matters(claim.cost()) ||
       (!plain && claim.cost() < kLeastShareIfScattered * ledger.run_ns)) {
     return nullptr;

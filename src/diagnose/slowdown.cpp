@@ -52,6 +52,27 @@ std::optional<Explanation> explain(const Ledger& ledger, const Level& level, con
   return best;
 }
 
+// Memory that the allocator gives back after each step must be mapped again in the next.
+bool blame_page_faults(const Ledger& ledger, const Level& level, Finding& finding) {
+  constexpr double kDearestFault = 10e3;
+  Times faults(ledger.loop.size());
+  ledger.for_each_window("minor_faults", [&](int64_t from, int64_t until, double count) {
+    ledger.for_each_row(from, until, [&](size_t row, double part) {
+      faults[row] +=
+          static_cast<float>(count * part * ledger.span(row) / static_cast<double>(until - from));
+    });
+  });
+  const auto [inside, outside] = level.sides(faults);
+  if (!(inside > 1.5 * outside && (inside - outside) * kDearestFault > level.rise)) return false;
+  finding.summary += " Page faults rose with it, from " + say::number(std::round(outside)) +
+                     " to " + say::number(std::round(inside)) + " a step.";
+  finding.advice =
+      "Reuse large arrays, or raise MALLOC_TRIM_THRESHOLD_ and MALLOC_MMAP_THRESHOLD_, so that "
+      "freed memory stays mapped.";
+  finding.evidence.emplace_back("page_faults", inside);
+  return true;
+}
+
 void report(Ledger& ledger, const Level& level, std::optional<size_t> column, const Claim& claim,
             const std::optional<Explanation>& explanation) {
   const Loop& loop = ledger.loop;
@@ -81,7 +102,7 @@ void report(Ledger& ledger, const Level& level, std::optional<size_t> column, co
     finding.advice = "If steps are meant to grow, record " + metric +
                      " with work(), and they are compared for their size. If not, cap it.";
     finding.evidence.emplace_back("metric", metric);
-  } else if (blame_device(ledger, claim, finding)) {
+  } else if (blame_device(ledger, claim, finding) || blame_page_faults(ledger, level, finding)) {
     return;
   } else if (finding.where.empty() && finding.scope.empty()) {
     finding.explained = false;
@@ -139,13 +160,47 @@ void find_in_whole_step(Ledger& ledger) {
   }
 }
 
+// A core that changes speed stretches all scopes, which can hide a rise in one. So this sets the
+// column against the step's other large ones.
+std::optional<Level> fit_beside_others(const Ledger& ledger, size_t column) {
+  const Times& cells = ledger.loop.columns[column].ns;
+  Times others(cells.size());
+  for (size_t other = 0; other < ledger.usual.size(); ++other) {
+    const Column& its = ledger.loop.columns[other];
+    if (other == column || its.role > Role::scope || !ledger.is_large(other)) continue;
+    for (size_t row = 0; row < others.size(); ++row) others[row] += its.ns[row];
+  }
+  const double usual = median(others);
+  if (usual < ledger.typical / 5 || ledger.has_device()) return std::nullopt;
+  Times own(cells.size());
+  for (size_t row = 0; row < own.size(); ++row) own[row] = cells[row] / std::max(others[row], 1.0F);
+  const double ratio = quantile(own, 0.2);
+  for (size_t row = 0; row < own.size(); ++row)
+    own[row] = static_cast<float>(cells[row] - ratio * (others[row] - usual));
+  const auto level = fit_level(own);
+  if (!level || !counts(ledger, *level) || level->rise < 4 * level->noise) return std::nullopt;
+  if (cells.size() - level->size() < std::clamp<size_t>(cells.size() / 8, 15, 200))
+    return std::nullopt;
+  const auto [inside, outside] = level->sides(cells);
+  const auto [others_inside, others_outside] = level->sides(others);
+  // Not all code minds a slow core equally.
+  const double mood = std::abs(std::log(others_inside / others_outside));
+  const double margin = (level->end == cells.size() ? 0.15 : 0.3) + 0.7 * mood;
+  const bool real = inside - outside > level->rise / 4 && level->rise > margin * level->base &&
+                    level->mean_rise() > ledger.typical / 50;
+  return real ? level : std::nullopt;
+}
+
 void find_in_column(Ledger& ledger, size_t column) {
   const Times& cells = ledger.loop.columns[column].ns;
   for (size_t round = 0; round < kMostPerColumn; ++round) {
-    const auto level = fit_level(cells);
+    const auto beside =
+        round == 0 && ledger.is_large(column) ? fit_beside_others(ledger, column) : std::nullopt;
+    const auto level = beside ? beside : fit_level(cells);
     if (!level || !counts(ledger, *level)) return;
     const auto explanation = explain(ledger, *level, cells);
-    if (!(explanation && level->rise > 3 * level->noise) && !is_real(ledger, *level, column))
+    if (!beside && !(explanation && level->rise > 3 * level->noise) &&
+        !is_real(ledger, *level, column))
       return;
     const Claim claim = level->claim();
     if (ledger.has_device()) {  // where the host waits for it says nothing

@@ -48,8 +48,8 @@ class Inquiry {
       if (cost * static_cast<double>(alike(rank).size()) >= kLeastShare * total_)
         find_lasting(rank);
     }
-    merge_turns();
     find_scattered();
+    merge_turns();
     return std::move(found_);
   }
 
@@ -174,7 +174,8 @@ class Inquiry {
       const Finding& later = found_[index];
       const auto earlier = std::ranges::find_if(found_, [&](const Finding& finding) {
         return finding.scope == later.scope && finding.text("cause") == later.text("cause") &&
-               finding.text("pattern") == "episode" && later.text("pattern") == "episode";
+               (finding.ranks == later.ranks ||
+                (finding.text("pattern") == "episode" && later.text("pattern") == "episode"));
       });
       if (earlier == found_.end() || &*earlier == &later) continue;
       join_episodes(*earlier, later);
@@ -188,19 +189,41 @@ class Inquiry {
     claim = claim.without_small();
     const Tally tally = tally_of(claim.rows);
     if (tally.empty()) return;
-    const int64_t most = tally.front().second;
-    const bool fixed = tally.front().first >= (by_own_.size() > 2 ? 0.6 : 0.75) * claim.cost();
-    Charge charge = new_charge(fixed ? Pattern::spikes : Pattern::rotating, {most});
-    for (size_t index = 1; !fixed && index < tally.size(); ++index)
-      charge.ranks.push_back(tally[index].second);
-    for (const size_t row : claim.rows) {
-      const Pace::Cell& cell = pace_.cells[row];
-      if (cell.last_rank != most && fixed) continue;
-      (cell.last_rank == most ? charge.steps : charge.others_steps).push_back(cell.step);
-      charge.own_cost += cell.last_rank == most ? late_[row] : 0;
-      charge.cost += late_[row];
+    Charge charge = charge_alone(tally.front().second, claim.rows);
+    const bool fixed = tally.front().first >= (by_own_.size() > 2 ? 0.6 : 0.75) * claim.cost() ||
+                       has_cause_of_its_own(charge, charge_alone(tally[1].second, claim.rows));
+    if (!fixed) {
+      charge.pattern = Pattern::rotating;
+      for (size_t index = 1; index < tally.size(); ++index)
+        charge.ranks.push_back(tally[index].second);
+      for (const size_t row : claim.rows) {
+        if (pace_.cells[row].last_rank == charge.ranks.front()) continue;
+        charge.others_steps.push_back(pace_.cells[row].step);
+        charge.cost += late_[row];
+      }
     }
     try_charge(charge);
+  }
+
+  [[nodiscard]] Charge charge_alone(int64_t rank, std::span<const size_t> rows) const {
+    Charge charge = new_charge(Pattern::spikes, {rank});
+    for (const size_t row : rows) {
+      if (pace_.cells[row].last_rank != rank) continue;
+      charge.steps.push_back(pace_.cells[row].step);
+      charge.cost = charge.own_cost += late_[row];
+    }
+    return charge;
+  }
+
+  // Noise makes other ranks late too, which is no taking of turns.
+  bool has_cause_of_its_own(const Charge& charge, const Charge& other) {
+    const auto cause_of = [&](const Charge& its) {
+      const auto finding = judge(its, read(its.ranks.front()), peer_of(its.ranks.front()));
+      return finding ? std::string(finding->text("cause")) : "";
+    };
+    const std::string cause = cause_of(charge);
+    return (cause == "gc" || cause == "data" || cause == "compile" || cause == "checkpoint") &&
+           cause != cause_of(other);
   }
 
   std::map<int64_t, read::Rank> ranks_;

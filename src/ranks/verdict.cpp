@@ -80,7 +80,7 @@ Cause find_cause(const Charge& charge, const Suspect::Excess& excess, const Susp
   }
   if (excess.beyond_its_pace >= 0.5 * cost) {
     return {"compute", "", "Find what that rank does there that the others do not.",
-            crowded ? 0.15 : 0.04,
+            crowded || (one_host && charge.pattern == Pattern::episode) ? 0.15 : 0.04,
             rotates                             ? (crowded ? 0.3 : 0.1)
             : charge.pattern == Pattern::spikes ? 0.03
                                                 : 0.02};
@@ -148,8 +148,9 @@ void join_episodes(Finding& finding, const Finding& other) {
   if (is_new_rank) {
     finding.ranks.insert(std::ranges::lower_bound(finding.ranks, other.rank), other.rank);
   }
-  finding.summary += " So does rank " + std::to_string(other.rank) + " from step " +
-                     std::to_string(other.steps.front().low) + ".";
+  finding.summary += (other.rank == finding.rank ? " It does so in further steps"
+                                                 : " So does rank " + std::to_string(other.rank)) +
+                     " from step " + std::to_string(other.steps.front().low) + ".";
   for (auto& [name, fact] : finding.evidence) {
     if (name == "culprit" && is_new_rank) fact = "rotating";
     if (name != "step_count") continue;

@@ -60,8 +60,10 @@ def _loops_above(frame: FrameType | None) -> dict[tuple[str, int], Lines]:
 def _loop_around(code: CodeType, offset: int) -> Lines | None:
     import dis
 
-    # Exception handlers lie after the rest of the code, and jump back into it without being loops.
-    handlers = [entry.target for entry in getattr(dis.Bytecode(code), "exception_entries", ())]
+    # From Python 3.12, exception handlers lie after the rest of the code, and jump back into it
+    # without being loops.
+    entries = getattr(dis.Bytecode(code), "exception_entries", ())
+    handlers = [entry.target for entry in entries if sys.version_info >= (3, 12)]
     cold = min((target for target in handlers if target > offset), default=len(code.co_code))
     jumps = [
         (instruction.argval, instruction.offset)

@@ -49,16 +49,6 @@ def _encode(value: object) -> str:
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _shorten(value: Any) -> Any:
-    if isinstance(value, str):
-        return value if len(value) <= _LONGEST_TEXT else value[:_LONGEST_TEXT] + "…"
-    if isinstance(value, dict):
-        return {key: _shorten(item) for key, item in value.items()}
-    if isinstance(value, list) and not (value and isinstance(value[0], (int, float))):
-        return [_shorten(item) for item in value]
-    return value
-
-
 class _Contents:
     def __init__(self, session: Session, scale: float) -> None:
         self._session = session
@@ -66,6 +56,16 @@ class _Contents:
 
     def _some(self, most: int, least: int = 1) -> int:
         return max(round(most * self._scale), least)
+
+    def _shorten(self, value: Any) -> Any:
+        if isinstance(value, str):
+            longest = min(self._some(10 * _LONGEST_TEXT, 40), _LONGEST_TEXT)
+            return value if len(value) <= longest else value[:longest] + "…"
+        if isinstance(value, dict):
+            return {key: self._shorten(item) for key, item in value.items()}
+        if isinstance(value, list) and not (value and isinstance(value[0], (int, float))):
+            return [self._shorten(item) for item in value]
+        return value
 
     def _ask(
         self,
@@ -78,7 +78,7 @@ class _Contents:
             for key, value in (place._asdict() if place else {}).items()
             if value is not None
         }
-        return _shorten(json.loads(answer(self._session, Question(known | fields))))
+        return self._shorten(json.loads(answer(self._session, Question(known | fields))))
 
     def collect(self, room: int) -> Json:
         overview = self._ask(_answers.overview)
@@ -113,6 +113,7 @@ class _Contents:
 
     def _sheet(self, place: Place, overview: Json) -> Json:
         sheet = self._ask(_answers.sheet, place)
+        sheet["marks"] = [each[:: len(each) // self._some(2000) + 1] for each in sheet["marks"]]
         # Metrics come before counters.
         series = sorted(
             range(len(sheet["series"])),
@@ -122,7 +123,7 @@ class _Contents:
             a["attempt"] == place.attempt and len(a["ranks"]) > 1 for a in overview["attempts"]
         )
         return {
-            "place": _shorten(place._asdict()),
+            "place": self._shorten(place._asdict()),
             "sheet": sheet,
             "strip": self._ask(_answers.strip, place, pixels=self._some(4096, 256)),
             "plots": self._ask(
