@@ -93,5 +93,13 @@ TEST_F(Compare, IntervalsHoldThoughNeighboursAreAlike) {
   EXPECT_GE(covered, 184);
 }
 
+TEST_F(Compare, AFasterMachineDoesNotHideARegression) {
+  const Profile hidden = profile([](Turn& turn) {
+    turn.core_slowness = 0.8;
+    turn.forward += 2.5;
+  });
+  EXPECT_EQ(of({profile({})}, {hidden}).verdict, Verdict::inconclusive);
+}
+
 }  // namespace
 }  // namespace stepscope::test

@@ -295,5 +295,43 @@ TEST_F(Diagnose, WhySetsAStepBesideATypicalOne) {
                   "there is no step eval:200; the run has train:0-399"));
 }
 
+TEST_F(Diagnose, AShiftShowsThroughACoreThatChangesSpeed) {
+  const auto moody = [](Turn& turn) { turn.core_slowness = turn.number / 50 % 2 == 1 ? 1.6 : 1; };
+  EXPECT_THAT(found(moody), IsEmpty());
+  EXPECT_THAT(found([&](Turn& turn) {
+                moody(turn);
+                if (turn.number >= 200) turn.forward += 1.5 / turn.core_slowness;
+              }),
+              ElementsAre("slowdown 200-399"));
+  EXPECT_EQ(first().scope, "forward");
+  EXPECT_NEAR(cost_ms(), 300, 30);
+}
+
+TEST_F(Diagnose, ASlowdownThatComesWithPageFaultsSaysSo) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.levels["minor_faults"] = turn.number >= 200 ? 1000 : 2;
+                if (turn.number >= 200) turn.forward += 3;
+              }),
+              ElementsAre("slowdown 200-399"));
+  EXPECT_NEAR(evidence<double>("page_faults"), 1000, 5);
+}
+
+TEST_F(Diagnose, AQuotaListsOnlyTheStepsThatItStopped) {
+  EXPECT_THAT(found([](Turn& turn) {
+                if (!within(turn, 100, 112) || turn.number % 3 != 0) return;
+                turn.backward += turn.throttled = turn.run_queue = 40;
+              }),
+              ElementsAre("throttling 102 105 108 111"));
+}
+
+TEST_F(Diagnose, ALittleStealTakesNoPartOfAStall) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.levels["machine_steal_percent"] = turn.number == 100 ? 40 : 0;
+                if (turn.number == 100) turn.backward += turn.asleep = 200;
+              }),
+              ElementsAre("stall 100"));
+  EXPECT_NEAR(cost_ms(), 200, 2);
+}
+
 }  // namespace
 }  // namespace stepscope::test

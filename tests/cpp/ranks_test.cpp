@@ -244,5 +244,17 @@ TEST_F(Ranks, ADigestSurvivesTheWire) {
   EXPECT_ANY_THROW(report::decode(bytes.substr(0, bytes.size() / 2), *run, texts));
 }
 
+TEST_F(Ranks, NoiseOnAnotherRankDoesNotMakeACollectorRotate) {
+  found(
+      [](int64_t rank, Turn& turn) {
+        if (rank == 0 && turn.number % 10 == 5) turn.pause = "gc", turn.pause_ms = 10;
+        if (rank == 1 && turn.number % 10 == 8) turn.core_slowness = 1.5;
+      },
+      2);
+  const Finding& straggler = report.diagnosis.findings.at(0);
+  EXPECT_THAT(straggler.ranks, ElementsAre(0));
+  EXPECT_EQ(straggler.text("cause"), "gc");
+}
+
 }  // namespace
 }  // namespace stepscope::test

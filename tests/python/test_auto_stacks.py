@@ -96,6 +96,24 @@ def test_a_stall_that_is_over_before_its_step_looks_late(programs, path):
     assert 10e6 < spent[9, culprit] < spent[9, usual]
 
 
+def test_what_happens_between_steps_counts_for_the_turn_of_the_loop(programs, path):
+    programs.run(
+        """
+        for number in range(60):
+            if number == 20:
+                with ss.scope("build", "compile"): time.sleep(0.3)
+            for _ in range(1):
+                with ss.step(name="train"): time.sleep(0.002)
+            with open(os.devnull):
+                if number == 40: time.sleep(0.3)
+        """,
+        prelude=AUTO,
+    )
+    found = [(each["kind"], each["steps"]) for each in ss.open(path).findings()]
+    assert ("compile", [[20, 20]]) in found
+    assert ("stall", [[40, 40]]) in found
+
+
 def test_each_thread_that_steps_is_sampled(programs, path):
     programs.run(
         """
