@@ -43,7 +43,7 @@ def many_ranks(places: Places) -> Iterator[Result]:
         return measure
 
     measures = {str(ranks): seconds_to_report(ranks, 2) for ranks in _SIZES}
-    seconds = side_by_side({**measures, "one core": seconds_to_report(_SIZES[-1], 1)}, 3)
+    seconds = side_by_side({**measures, "one core": seconds_to_report(_SIZES[-1], 1)}, rounds=1)
     figures = ", ".join(f"{ranks:,}: {seconds[str(ranks)]:.2f} s" for ranks in _SIZES)
     growth = seconds["10000"] / seconds["1000"]
     yield Result("report, 10,000 generated ranks against 1,000", figures, growth, "x", "<=", 11)

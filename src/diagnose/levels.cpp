@@ -50,17 +50,19 @@ Fit best_interval(const Times& medians) {
 Fit best_drift(const Times& medians) {
   const size_t count = medians.size();
   Fit best;
-  Times ramp(count);
+  const double middle = mean(medians);
   for (size_t first = 0; first + 2 * kFewestBlocks <= count; ++first) {
-    for (size_t block = 0; block < count; ++block) {
-      ramp[block] = block < first ? 0
-                                  : (static_cast<float>(block - first) + 0.5F) /
-                                        static_cast<float>(count - first);
+    // Least squares, on a ramp that rises from 0 at `first` to 1 at the end.
+    const auto length = static_cast<double>(count - first);
+    const double ramp_mean = length / 2 / static_cast<double>(count);
+    const double squares = length / 3 - 1 / (12 * length) - ramp_mean * length / 2;
+    double products = 0;
+    for (size_t block = first; block < count; ++block) {
+      products += (static_cast<double>(block - first) + 0.5) * (medians[block] - middle);
     }
-    const auto [base, rise] = fit_line(ramp, medians);
-    const double middle = mean(ramp);
-    double gain = 0;
-    for (const float x : ramp) gain += rise * rise * (x - middle) * (x - middle);
+    const double rise = products / length / squares;
+    const double base = middle - rise * ramp_mean;
+    const double gain = rise * rise * squares;
     if (rise > 0 && gain > best.gain) best = {{first, count, true, base, rise}, gain};
   }
   return best;

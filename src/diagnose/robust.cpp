@@ -14,6 +14,10 @@ template <class Get>
 std::vector<float> pick(size_t count, size_t most, Get get) {
   std::vector<float> picked(std::min(count, most));
   for (size_t index = 0; index < picked.size(); ++index) {
+    if (count <= most) {  // divisions would take most of the time
+      picked[index] = get(index);
+      continue;
+    }
     const size_t first = index * count / picked.size();
     const size_t width = (index + 1) * count / picked.size() - first;
     picked[index] = get(first + (index * 0x9e3779b97f4a7c15 >> 32) % width);

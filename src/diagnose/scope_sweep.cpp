@@ -201,6 +201,11 @@ class Sweep {
     const bool inside = frame.start >= now.step->start;
     if (frame.loop == now.cell.loop && inside) return frame.column != Loop::kUntracked;
     if (stack.size() == 1 && inside) return assign(frame, Loop::kUntracked);
+    if (stack.size() > 1) {
+      const Frame& outer = stack[stack.size() - 2];
+      if (outer.loop == now.cell.loop && outer.start >= now.step->start)
+        return assign(frame, outer.column);
+    }
     return resolve_slowly(stack);
   }
 

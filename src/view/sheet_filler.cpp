@@ -1,4 +1,5 @@
 // Reads steps, their phases and their values into a sheet.
+#include "read/parallel.hpp"
 #include "read/text.hpp"
 #include "view/sheet.hpp"
 
@@ -46,11 +47,16 @@ class SheetFiller {
   void fill() {
     cut();
     add_rows();
-    const diagnose::RankFacts facts = diagnose::gather(view_, sheet_.name, false);
-    for (const Loop& loop : facts.loops) add_phases(loop);
-    sum_phases();
-    if (kept_ == 0) measure_typical(facts);
-    if (sheet_.size() > kept_) add_values();
+    read::parallel_for(sheet_.size() > kept_ ? 2 : 1, [&](size_t task, size_t /*worker*/) {
+      if (task == 1) {
+        add_values();
+        return;
+      }
+      const diagnose::RankFacts facts = diagnose::gather(view_, sheet_.name, false);
+      for (const Loop& loop : facts.loops) add_phases(loop);
+      sum_phases();
+      if (kept_ == 0) measure_typical(facts);
+    });
   }
 
  private:

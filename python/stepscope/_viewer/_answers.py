@@ -136,7 +136,12 @@ def timeline(session: Session, question: Question) -> str:
 
 
 def tree(session: Session, question: Question) -> str:
-    rows = session.sheet(question.place).tree(question.rows)["tree"]
+    place, report = question.place, session.whole_report
+    places = {(process["attempt"], process["rank"]) for process in report["processes"]}
+    if question.rows == (0, _LARGEST) and places == {place[:2]}:
+        rows = [row for row in report["tree"] if row["step_name"] == place.name]
+    else:
+        rows = session.sheet(place).tree(question.rows)["tree"]
     most = question.number("most", _MOST_TREE_ROWS, 1, _MOST_TREE_ROWS)
     # No child is larger than its parent, so what is kept is still a tree.
     largest = sorted(range(len(rows)), key=lambda i: (-rows[i]["total_ns"], rows[i]["depth"]))[

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import hmac
 import ipaddress
@@ -19,7 +20,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from ._answers import ANSWERS, Question
 from ._assets import TYPES, assets
-from ._session import Session
+from ._session import Place, Session
 
 USUAL_PORT = 8321
 _HEADERS = {
@@ -66,6 +67,17 @@ class Server(socketserver.ThreadingTCPServer):
     def url(self) -> str:
         host = f"[{self._host}]" if ":" in self._host else self._host
         return f"http://{host}:{self.server_address[1]}/{self.token}/"
+
+    def read_ahead(self) -> None:
+        """What a page will ask for first, while the browser is still on its way."""
+        report = self.session.whole_report
+        top = next((each for each in report["findings"] if each["steps"]), None)
+        if top is None:
+            last = report["processes"][-1]["attempt"]
+            first = next(each for each in report["processes"] if each["attempt"] == last)
+            top = {**first, "step_name": next(iter(self.session.step_names), None)}
+        with self.lock, contextlib.suppress(ValueError):  # the page then gets the same error
+            self.session.sheet(Place(top["attempt"], top["rank"], top["step_name"]))
 
     def answers_to(self, host: str) -> bool:
         """Another site can point its own name at this machine, but it cannot be an address."""

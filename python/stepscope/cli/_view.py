@@ -27,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    import threading
+
     from .._run import Run
     from .._viewer._server import Server
     from .._viewer._session import Session
@@ -41,8 +43,8 @@ def run(options: argparse.Namespace) -> int:
             "Ctrl-C stops it.",
             file=sys.stderr,
         )
+        threading.Thread(target=server.read_ahead, daemon=True).start()
         if options.open:
-            import threading
             import webbrowser
 
             threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()

@@ -41,7 +41,7 @@ void add_sheet(nb::module_& module) {
   const auto released = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<Sheet>(module, "Sheet")
       .def(nb::init<const read::Run&, int64_t, int64_t, std::optional<std::string>>(), nb::arg(),
-           nb::arg(), nb::arg(), nb::arg().none(), nb::keep_alive<1, 2>())
+           nb::arg(), nb::arg(), nb::arg().none(), nb::keep_alive<1, 2>(), released)
       .def("extend", &Sheet::extend, released)
       .def("__len__", &Sheet::size)
       .def("describe", view::describe_sheet)
@@ -102,7 +102,7 @@ void add_view(nb::module_ module) {
   nb::class_<view::Traces>(module, "Traces").def(nb::init<>());
   add_sheet(module);
   nb::class_<view::Heat>(module, "Heat")
-      .def(nb::init<const Sheet&, read::Selection>(), nb::keep_alive<1, 2>())
+      .def(nb::init<const Sheet&, read::Selection>(), nb::keep_alive<1, 2>(), released)
       .def("extend", &view::Heat::extend, released)
       .def(
           "draw",
