@@ -16,7 +16,7 @@ struct Prices {
 };
 constexpr Prices kNative{.scope = 45, .step = 500, .value = 150};
 constexpr Prices kPython{.scope = 250, .step = 2000, .value = 400};
-constexpr Prices kAuto{.scope = 2000, .step = 6000, .value = 2000};
+constexpr Prices kAuto{.scope = 5000, .step = 15'000, .value = 5000};
 constexpr double kCounterReading = 80'000;
 
 double own_cost(const read::RankView& view, const RankFacts& rank) {
