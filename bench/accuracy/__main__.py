@@ -39,7 +39,8 @@ class Row:
     def __str__(self) -> str:
         hits, count = sum(self.outcomes), len(self.outcomes)
         target = f"{'<=' if self.at_most else '>='} {self.target:.0%}{', MISSED' * self.missed}"
-        return f"| {self.what} | {hits} of {count} | {hits / count:.1%} | {target if self.target else 'none'} |"
+        target = target if self.target else "none"
+        return f"| {self.what} | {hits} of {count} | {hits / count:.1%} | {target} |"
 
 
 class Bench:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import math
+import os
 import statistics
 import threading
 import time
@@ -52,10 +53,11 @@ def _stretch(plan: Plan, random: Random) -> range:
     return range(first, first + length)
 
 
-def _timed(truth: Truth, step: int, action: Callable[..., object], *args: Any) -> None:
+def _timed(truth: Truth, step: int, action: Callable[..., object], *args: Any) -> object:
     began = time.perf_counter()
-    action(*args)
+    result = action(*args)
     truth.add(step, time.perf_counter() - began)
+    return result
 
 
 def input_wait(plan: Plan, random: Random) -> None:
@@ -77,7 +79,7 @@ def input_wait(plan: Plan, random: Random) -> None:
 
     # The worker runs ahead, so only what the loop is left to wait for is lost.
     hidden = plan.step_time * (2 if pattern == "now and then" else 1.3)
-    plan.on("data", lambda step: step in steps and time.sleep(hidden + each))
+    plan.on("data", lambda step: time.sleep(hidden + each) if step in steps else None)
 
     def measure() -> None:
         others = [wait for step, wait in enumerate(plan.waits) if step not in steps]
@@ -150,7 +152,7 @@ def checkpoint(plan: Plan, random: Random) -> None:
                 extra.numpy().tofile(path)
 
     plan.on("bottom", lambda step: step in steps and _timed(truth, step, save, step))
-    plan.at_end.append(lambda: [path.unlink() for path in plan.folder.glob("*.checkpoint")])
+    plan.at_end.append(lambda: list(map(os.unlink, plan.folder.glob("*.checkpoint"))))
 
 
 def stall(plan: Plan, random: Random) -> None:

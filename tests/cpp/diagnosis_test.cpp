@@ -296,15 +296,15 @@ TEST_F(Diagnose, WhySetsAStepBesideATypicalOne) {
 }
 
 TEST_F(Diagnose, AShiftShowsThroughACoreThatChangesSpeed) {
-  const auto moody = [](Turn& turn) { turn.core_slowness = turn.number / 50 % 2 == 1 ? 1.6 : 1; };
+  const auto moody = [](Turn& turn) { turn.core_slowness = turn.number / 50 % 4 == 1 ? 1.6 : 1; };
   EXPECT_THAT(found(moody), IsEmpty());
   EXPECT_THAT(found([&](Turn& turn) {
                 moody(turn);
-                if (turn.number >= 200) turn.forward += 1.5 / turn.core_slowness;
+                if (turn.number >= 200) turn.forward += 1 / turn.core_slowness;
               }),
               ElementsAre("slowdown 200-399"));
   EXPECT_EQ(first().scope, "forward");
-  EXPECT_NEAR(cost_ms(), 300, 30);
+  EXPECT_NEAR(cost_ms(), 200, 20);
 }
 
 TEST_F(Diagnose, ASlowdownThatComesWithPageFaultsSaysSo) {

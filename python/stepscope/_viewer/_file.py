@@ -157,7 +157,7 @@ class _Contents:
         ]
         return [row for row in dict.fromkeys(rows) if row is not None]
 
-    def _add_step(self, place: Place, row: int, steps: Json, room: int) -> int:
+    def _add_step(self, place: Place, row: int, steps: dict[int, Json], room: int) -> int:
         """Returns the room that it took."""
         for pixels in (8000, 1000, 100):
             step = {

@@ -134,7 +134,7 @@ class Session:
     def _up_to_date(
         self, cache: dict[Place, tuple[_Kept, int]], place: Place, read: Callable[[], _Kept]
     ) -> _Kept:
-        kept, revision = cache.pop(place, None) or (read(), self.revision)
+        kept, revision = cache.pop(place) if place in cache else (read(), self.revision)
         if revision != self.revision:
             kept.extend()
         cache[place] = kept, self.revision
