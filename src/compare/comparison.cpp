@@ -127,7 +127,12 @@ bool add_hardware_notes(const Profile& a, const Profile& b, LoopComparison& loop
     const std::string what = key == "usable_cpus"  ? "Usable cores"
                              : key == "world_size" ? "Ranks"
                                                    : "GPU";
-    loop.notes.push_back(what + ": " + value + " in A, " + other->second + " in B.");
+    loop.notes.emplace_back(what)
+        .append(": ")
+        .append(value)
+        .append(" in A, ")
+        .append(other->second)
+        .append(" in B.");
   }
   return loop.notes.size() > before;
 }

@@ -77,7 +77,8 @@ size_t sharpen(std::span<const float> values, size_t guess, size_t reach, const 
   double best_score = 0;
   for (size_t row = from; row < std::min(guess + reach, values.size()); ++row) {
     const double height = std::clamp((values[row] - level.base) / level.rise, -0.5, 1.5) - 0.5;
-    if ((score += falling ? height : -height) > best_score) {
+    score += falling ? height : -height;
+    if (score > best_score) {
       best_score = score;
       best = row + 1;
     }

@@ -81,7 +81,8 @@ double weighted_median(std::vector<float> values) {
   std::ranges::sort(values, std::greater());
   double left = sum(values) / 2;
   for (const float value : values) {
-    if ((left -= value) <= 0) return value;
+    left -= value;
+    if (left <= 0) return value;
   }
   return 0;
 }

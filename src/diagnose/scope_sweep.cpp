@@ -215,7 +215,7 @@ class Sweep {
     for (Frame& frame : stack) {
       // A mark may fall inside a checkpoint or a wait, which then goes on in the next step.
       if (frame.start < now.step->start &&
-          !(now.step->marked && role_of(site_of(frame).cat) != Role::scope)) {
+          (!now.step->marked || role_of(site_of(frame).cat) == Role::scope)) {
         continue;
       }
       assign(frame, parent);

@@ -63,7 +63,8 @@ bool blame_page_faults(const Ledger& ledger, const Level& level, Finding& findin
     });
   });
   const auto [inside, outside] = level.sides(faults);
-  if (!(inside > 1.5 * outside && (inside - outside) * kDearestFault > level.rise)) return false;
+  const bool rose = inside > 1.5 * outside && (inside - outside) * kDearestFault > level.rise;
+  if (!rose) return false;
   finding.summary += " Page faults rose with it, from " + say::number(std::round(outside)) +
                      " to " + say::number(std::round(inside)) + " a step.";
   finding.advice =
@@ -147,8 +148,8 @@ void find_in_whole_step(Ledger& ledger) {
   const auto largest = std::ranges::max_element(rises);
   const auto explanation = explain(ledger, *level, times);
   if (all <= 0 || *largest > 0.8 * all) return;
-  if (!(explanation && level->rise > 3 * level->noise) && !is_real(ledger, *level, std::nullopt))
-    return;
+  const bool explained = explanation && level->rise > 3 * level->noise;
+  if (!explained && !is_real(ledger, *level, std::nullopt)) return;
   // Without a metric to say so, what passes and touches every scope is the machine's doing.
   if (!explanation && level->end < times.size()) return;
   const Claim claim = level->claim();
@@ -199,9 +200,8 @@ void find_in_column(Ledger& ledger, size_t column) {
     const auto level = beside ? beside : fit_level(cells);
     if (!level || !counts(ledger, *level)) return;
     const auto explanation = explain(ledger, *level, cells);
-    if (!beside && !(explanation && level->rise > 3 * level->noise) &&
-        !is_real(ledger, *level, column))
-      return;
+    const bool explained = explanation && level->rise > 3 * level->noise;
+    if (!beside && !explained && !is_real(ledger, *level, column)) return;
     const Claim claim = level->claim();
     if (ledger.has_device()) {  // where the host waits for it says nothing
       const auto [inside, outside] = level->sides(ledger.loop.totals());

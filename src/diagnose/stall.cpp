@@ -74,8 +74,8 @@ Claim without_idling(const Ledger& ledger, const Claim& spikes) {
   const bool serves = !loop.trains() && (ledger.usual[Loop::kGap] > ledger.typical / 2 ||
                                          loop.process->text("step_rule") == "inference");
   Claim kept;
-  for (size_t index = 0; index < spikes.rows.size() && !(serves && !ledger.period(spikes));
-       ++index) {
+  if (serves && !ledger.period(spikes)) return kept;
+  for (size_t index = 0; index < spikes.rows.size(); ++index) {
     double outside = 0;
     for (const auto& [stack, row, column] : loop.samples_of(spikes.rows[index])) {
       const format::Stack* place = ledger.facts.loop_place(stack->track, stack->time);

@@ -30,7 +30,8 @@ std::string time(double ns) {
 std::string bytes(double count) {
   if (count < 999.5) return with_decimals(count, 0) + " B";
   for (const char* unit : {" kB", " MB", " GB"}) {
-    if ((count /= 1000) < 999.5) return three_digits(count) + unit;
+    count /= 1000;
+    if (count < 999.5) return three_digits(count) + unit;
   }
   return three_digits(count / 1000) + " TB";
 }

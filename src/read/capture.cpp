@@ -232,8 +232,9 @@ void Capture::index_chunks() {
 
 int64_t Capture::settled_until() const {
   int64_t until = format::kHighest;
-  for (size_t index = chunks_.size(); index-- > 0 && sequence_of(chunks_[index]) >= settled_;) {
-    until = std::min(until, chunks_[index].header.times.low);
+  for (const ChunkRef& chunk : chunks_ | std::views::reverse) {
+    if (sequence_of(chunk) < settled_) break;
+    until = std::min(until, chunk.header.times.low);
   }
   return until;
 }

@@ -39,9 +39,7 @@ class JsonWriter {
     separate();
     if constexpr (std::same_as<T, bool>) {
       text_ += item ? "true" : "false";
-    } else if constexpr (std::integral<T>) {
-      exporting::append_number(text_, item);
-    } else if constexpr (!std::floating_point<T>) {
+    } else if constexpr (!std::is_arithmetic_v<T>) {
       read::append_json_string(text_, item);
     } else if (std::isfinite(item)) {
       exporting::append_number(text_, item);

@@ -31,7 +31,8 @@ std::set<size_t> chunks_to_read(const read::Capture& capture, const Lens& lens) 
   std::set<size_t> chunks(inside.begin(), inside.end());
   size_t searches = 0;
   for (size_t index : inside) {
-    if (index == capture.last() || std::ranges::binary_search(inside, ++index)) continue;
+    ++index;
+    if (index > capture.last() || std::ranges::binary_search(inside, index)) continue;
     for (auto open = open_at_start(capture, index, lens.until);
          !open.empty() && searches++ < kMostSearches;) {
       index = *std::ranges::partition_point(

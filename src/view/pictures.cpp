@@ -16,7 +16,7 @@ size_t phase_to_blame(const Sheet& sheet, Rows rows, size_t row) {
   return std::ranges::max(
       std::views::iota(size_t{0}, sheet.phases.all.size()), {}, [&](size_t phase) {
         const Pyramid<float>& times = sheet.phases.all[phase].ns;
-        return times.values[row] == 0 ? -INFINITY
+        return times.values[row] == 0 ? std::numeric_limits<double>::lowest()
                                       : times.values[row] - times.over(rows.first, rows.end).mean();
       });
 }

@@ -20,7 +20,8 @@ int64_t affordable_until(const read::Rank& rank, format::Range times) {
   std::ranges::sort(costs);
   size_t bytes = 0;
   for (const auto& [until, cost] : costs) {
-    if ((bytes += cost) > kMostBytes && until > times.low) return std::min(until, times.high);
+    bytes += cost;
+    if (bytes > kMostBytes && until > times.low) return std::min(until, times.high);
   }
   return times.high;
 }

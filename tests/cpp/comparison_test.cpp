@@ -80,7 +80,7 @@ TEST_F(Compare, TheMachineIsNotBlamedOnTheCode) {
 }
 
 TEST_F(Compare, IntervalsHoldThoughNeighboursAreAlike) {
-  std::mt19937_64 random(5);
+  std::mt19937_64 random(5);  // NOLINT(bugprone-random-generator-seed)
   double wander = 0;
   const auto wandering = [&](Turn& turn) {
     wander = 0.9 * wander + static_cast<double>(random() % 1000) / 2000 - 0.25;

@@ -139,7 +139,8 @@ TEST_F(Diagnose, AMetricExplainsASlowdownAndWorkExcusesIt) {
     const double size = turn.number >= 200 ? 1.5 : 1;
     turn.forward *= size;
     turn.backward *= size;
-    turn.metrics = {{"length", 128 * size}, {"epoch", static_cast<double>(turn.number / 50)}};
+    turn.metrics = {{"length", 128 * size},
+                    {"epoch", std::floor(static_cast<double>(turn.number) / 50)}};
     return 1000 * size;
   };
   EXPECT_THAT(found(grow), ElementsAre("slowdown 200-399"));
@@ -217,9 +218,9 @@ TEST_F(Diagnose, ACacheThatLevelsOffIsNoLeak) {
 
 TEST_F(Diagnose, ReservedMemoryThatGrowsAloneIsFragmentation) {
   EXPECT_THAT(found([](Turn& turn) {
-                turn.levels = {
-                    {"cuda0_allocated_bytes", 1e9},
-                    {"cuda0_reserved_bytes", 2e9 + 2e7 * static_cast<double>(turn.number / 10)}};
+                turn.levels = {{"cuda0_allocated_bytes", 1e9},
+                               {"cuda0_reserved_bytes",
+                                2e9 + 2e7 * std::floor(static_cast<double>(turn.number) / 10)}};
               }),
               ElementsAre("memory_growth 1-399"));
   EXPECT_THAT(first().summary, HasSubstr("fragmenting"));

@@ -41,7 +41,7 @@ TEST(StackKeeper, TurnsThatAreOftenALittleLateLeaveRoomForStalls) {
     }
   };
   pulses[0].thread = 1;
-  std::minstd_rand random(1);
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int turn = 0; turn < 20'000; ++turn) {
     pulses[0].beat(1, now);
     if (turn % 200 == 199) pass(6, true);
