@@ -268,7 +268,7 @@ def test_ranks_under_torchrun_have_steps_and_collectives(programs, path):
     for rank in (0, 1):
         scopes = rows(run.scopes(ranks=rank, steps=2), "name", "cat")
         collectives = [name for name, cat in scopes if cat == "collective"]
-        assert collectives == ["all_reduce", "all_reduce", "wait"]
+        assert collectives == ["gradient_wait", "all_reduce", "all_reduce", "wait"]
 
 
 def test_lightning_steps_carry_its_global_step(programs, path):

@@ -31,7 +31,8 @@ def recorded(path):
 
 def test_json_holds_the_contract_and_agrees_with_the_tables(recorded):
     summary = report(recorded)
-    assert (summary["schema_version"], summary["dropped"], summary["findings"]) == (1, 0, [])
+    assert (summary["schema_version"], summary["dropped"]) == (1, 0)
+    assert ("stall", [[17, 17]]) in [(each["kind"], each["steps"]) for each in summary["findings"]]
     train, evaluation = summary["steps"]
     assert (train["name"], train["count"], evaluation["name"]) == ("train", 40, "eval")
     steps = ss.open(recorded).steps(steps="train:").to_pandas()

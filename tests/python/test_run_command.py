@@ -38,6 +38,12 @@ for number in ss.steps(range(9)):
 """
 
 
+def heed_signals():
+    """Under nohup or in the background, the tests inherit them ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Shell:
     def __init__(self, folder):
         self.folder = folder
@@ -49,6 +55,7 @@ class Shell:
     def start(self, *words, env=(), **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         environment = os.environ | dict(env)
+        options.setdefault("preexec_fn", heed_signals)
         return subprocess.Popen(
             words, cwd=self.folder, env=environment, text=True, **pipes | options
         )

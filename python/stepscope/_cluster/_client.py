@@ -100,7 +100,9 @@ def _open_client(address: str) -> Any:
 def connect(address: str) -> Iterator[Cluster]:
     from concurrent.futures import CancelledError
 
-    logging.disable(logging.CRITICAL)  # Dask logs a traceback for each error that it raises
+    # Dask logs a traceback for each error that it raises, and asyncio one for each wait that timed
+    # out, whenever that is collected. So this lasts until the command ends.
+    logging.disable(logging.CRITICAL)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -116,5 +118,3 @@ def connect(address: str) -> Iterator[Cluster]:
         raise
     except Exception as error:
         raise OSError(f"the Dask cluster at {address} failed: {_first_line(error)}") from None
-    finally:
-        logging.disable(logging.NOTSET)
