@@ -132,6 +132,8 @@ def test_the_wait_in_backward_is_no_work_and_results_are_unchanged(torchrun, pat
 @pytest.mark.parametrize("death", ["raise ValueError('a bad batch')", "os.kill(os.getpid(), 9)"])
 def test_the_rank_that_failed_first_is_named(torchrun, path, death):
     source = f"""
+    import signal
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # torchrun's could come amid their own exception
     def visit(rank, step):
         if (rank, step) == (1, 12):
             time.sleep(1)
