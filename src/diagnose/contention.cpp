@@ -5,6 +5,10 @@
 namespace stepscope::diagnose {
 namespace {
 
+// A machine that takes less of the time than this takes it in slices, from single steps.
+constexpr double kShareThatLasts = 0.15;
+constexpr double kNegligibleShare = 0.01;
+
 // A pool's threads wait for each other, so a wait of any of them may have held up the step.
 void add_waits_of_other_threads(Ledger& ledger, Times& lost) {
   const auto total = [&](std::string_view counter) {
@@ -14,19 +18,30 @@ void add_waits_of_other_threads(Ledger& ledger, Times& lost) {
   };
   if (total("cpu_ns") < 1.25 * total("thread_cpu_ns") || ledger.has_device()) return;
   ledger.for_each_interval("process_run_queue_ns", [&](int64_t from, int64_t until, double waited) {
-    if (waited < 0.15 * static_cast<double>(until - from)) return;
+    if (waited < kShareThatLasts * static_cast<double>(until - from)) return;
     ledger.for_each_row(from, until, [&](size_t row, double part) { waited -= part * lost[row]; });
-    ledger.spread(from, until, waited, true, [&](size_t row, double share) {
-      lost[row] += static_cast<float>(ledger.take(row, share, true));
+    ledger.spread(from, until, waited, {.only_large = true}, [&](size_t row, double share) {
+      lost[row] += static_cast<float>(ledger.take(row, share, {.only_large = true}));
     });
   });
 }
 
 // The steps that stand out the most have waited first. Returns how much of `time` they account for.
 double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double time, Times& lost) {
+  const Ledger::Reach reach{.only_sudden =
+                                time < kShareThatLasts * static_cast<double>(until - from)};
   std::vector<std::pair<double, size_t>> rows;
   ledger.for_each_row(from, until, [&](size_t row, double part) {
-    rows.emplace_back(part * ledger.excess(row), row);
+    // A window begins where a step ends, and so holds that step's gap and not the last one's.
+    const read::Step& step = *ledger.loop.steps[row];
+    double excess = ledger.excess(row, reach);
+    if (part < 1) {
+      const double in_gap = ledger.excess_in_gap(row, reach);
+      const bool holds_step = step.start + step.duration() / 2 > from;
+      const bool holds_gap = static_cast<double>(until - step.end) > in_gap / 2;
+      excess = (holds_step ? excess - in_gap : 0) + (holds_gap ? in_gap : 0);
+    }
+    if (excess > 0) rows.emplace_back(excess, row);
   });
   std::ranges::sort(rows, std::greater());
   double level = 0;
@@ -37,7 +52,7 @@ double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double tim
   }
   double all = 0;
   for (const auto& [excess, row] : rows) {
-    const double taken = ledger.take(row, excess - level);
+    const double taken = ledger.take(row, excess - level, reach);
     lost[row] += static_cast<float>(taken);
     all += taken;
   }
@@ -48,7 +63,7 @@ void find_run_queue(Ledger& ledger) {
   Times lost(ledger.loop.size());
   ledger.for_each_window("run_queue_ns", [&](int64_t from, int64_t until, double waited) {
     const double share = waited / static_cast<double>(until - from);
-    if (share < 0.01) return;
+    if (share < kNegligibleShare) return;
     const double left = waited - take_from_the_top(ledger, from, until, waited, lost);
     // Where every step waits, none stands out. A device has work queued meanwhile.
     if (share < 2 * kNoticeable || ledger.has_device()) return;
@@ -74,8 +89,8 @@ void find_swapping(Ledger& ledger) {
     return;
   Times lost(ledger.loop.size());
   ledger.for_each_window("major_faults", [&](int64_t from, int64_t until, double faults) {
-    ledger.spread(from, until, faults * kLongestFault, false, [&](size_t row, double share) {
-      lost[row] += static_cast<float>(ledger.take(row, share));
+    ledger.spread(from, until, faults * kLongestFault, {}, [&](size_t row, double share) {
+      lost[row] += static_cast<float>(ledger.take(row, share, {}));
     });
   });
   if (Finding* finding = report_machine(ledger, lost, "contention", "swapping",
@@ -85,10 +100,10 @@ void find_swapping(Ledger& ledger) {
 }
 
 // These signs are of the whole machine, so they take no part of a stall that they cannot explain.
-double take_unless_stall(Ledger& ledger, size_t row, double time, bool only_large) {
-  const double excess = ledger.excess(row, only_large);
+double take_unless_stall(Ledger& ledger, size_t row, double time, Ledger::Reach reach) {
+  const double excess = ledger.excess(row, reach);
   const bool is_stall = excess > std::max(ledger.typical / 2, 10e6) && time < 0.7 * excess;
-  return is_stall ? 0 : ledger.take(row, time, only_large);
+  return is_stall ? 0 : ledger.take(row, time, reach);
 }
 
 void find_absence(Ledger& ledger) {
@@ -96,21 +111,24 @@ void find_absence(Ledger& ledger) {
   for (const format::Stack& stack : ledger.facts.stacks) {
     if (stack.kind != format::StackKind::absence) continue;
     // The watchdog had been asleep for up to one tick before it was due.
-    const double time = static_cast<double>(stack.duration) + 5e6;
-    ledger.spread(
-        stack.time - stack.duration, stack.time, time, false, [&](size_t row, double share) {
-          const bool was_off = ledger.blocked.empty() || ledger.blocked[row] > share / 4;
-          lost[row] += static_cast<float>(take_unless_stall(ledger, row, share, !was_off));
-        });
+    const double time = static_cast<double>(stack.duration) + 6.5e6;
+    ledger.spread(stack.time - stack.duration, stack.time, time, {.only_sudden = true},
+                  [&](size_t row, double share) {
+                    const bool was_off = ledger.blocked.empty() || ledger.blocked[row] > share / 4;
+                    lost[row] += static_cast<float>(take_unless_stall(
+                        ledger, row, share, {.only_large = !was_off, .only_sudden = true}));
+                  });
   }
   const auto cores = static_cast<double>(ledger.loop.process->number("cpus").value_or(1));
   double stolen = 0;
   ledger.for_each_interval("machine_steal_percent", [&](int64_t from, int64_t until,
                                                         double percent) {
+    if (percent / 100 < kNegligibleShare) return;
     const double time = std::min(percent / 100 * cores, 1.0) * static_cast<double>(until - from);
-    ledger.spread(from, until, time, true, [&](size_t row, double share) {
+    const Ledger::Reach reach{.only_large = true, .only_sudden = percent / 100 < kShareThatLasts};
+    ledger.spread(from, until, time, reach, [&](size_t row, double share) {
       const double off = ledger.blocked.empty() ? share : 4 * ledger.blocked[row];
-      const double taken = take_unless_stall(ledger, row, std::min(share, off), true);
+      const double taken = take_unless_stall(ledger, row, std::min(share, off), reach);
       lost[row] += static_cast<float>(taken);
       stolen += taken;
     });

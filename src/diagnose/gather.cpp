@@ -87,6 +87,13 @@ bool is_before_next_step(const Sample& sample, const Loop& loop, const ProcessFa
   return place != nullptr && position_in_loop(*sample.stack, *place) == InLoop::before_step;
 }
 
+// While the whole process was stopped, no line was at fault.
+bool follows_absence(const Sample& sample, const ProcessFacts& facts) {
+  return std::ranges::count(
+             std::ranges::equal_range(facts.stacks, sample.stack->time, {}, &format::Stack::time),
+             format::StackKind::absence, &format::Stack::kind) > 0;
+}
+
 // Code at the top of a loop's body runs before its step begins, and so in the gap after the last.
 void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
   struct Sampled {
@@ -103,6 +110,7 @@ void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
     if (row + 1 == loop.size() || loop.steps[row] + 1 != loop.steps[row + 1]) continue;
     std::map<size_t, Sampled> columns;
     for (const Sample& sample : samples) {
+      if (follows_absence(sample, facts)) continue;
       const auto weight = static_cast<double>(sample.stack->duration + 1);  // a call has none
       columns[sample.column].early += is_before_next_step(sample, loop, facts) ? weight : 0;
       columns[sample.column].all += weight;

@@ -30,6 +30,13 @@ struct Scene {
     if (last == nullptr) return scopes.empty() ? process.start : scopes.back()->start;
     return last == open ? last->start : last->end;
   }
+
+  // Of the loop's thread, where its stack and the loop's lines are known.
+  [[nodiscard]] std::optional<InLoop> position() const {
+    const Stack* place = facts.loop_place(last->track, process.ending.last_seen);
+    if (stacks.empty() || place == nullptr || stacks.front()->track != last->track) return {};
+    return position_in_loop(*stacks.front(), *place);
+  }
 };
 
 void find_steps(const read::RankView& view, Scene& scene) {
@@ -90,10 +97,8 @@ bool is_stuck(const Scene& scene) {
   const std::string_view rule = scene.process.text("step_rule");
   const bool surely_open =
       scene.open != nullptr && !scene.open->marked && (rule.empty() || rule == "marks");
-  const Stack* place = scene.facts.loop_place(scene.last->track, scene.process.ending.last_seen);
-  if (scene.stacks.empty() || place == nullptr || scene.stacks.front()->track != scene.last->track)
-    return surely_open;
-  const InLoop position = position_in_loop(*scene.stacks.front(), *place);
+  const auto position = scene.position();
+  if (!position) return surely_open;
   const format::Frame* frame = telling_frame(*scene.stacks.front());
   if (surely_open)
     return position != InLoop::outside ||
@@ -111,9 +116,12 @@ Finding describe_hang(const read::RankView& view, const Scene& scene) {
                     (running ? ". It is stuck" : ". It was stuck");
   if (const Step* step = scene.open != nullptr ? scene.open : scene.last) {
     finding.step_name = view.step_names()[step->name];
-    finding.steps = {{step->number, step->number}};
-    finding.summary +=
-        (step == scene.open ? " in step " : " after step ") + std::to_string(step->number);
+    // The top of a loop's body belongs to the step that follows.
+    const bool early = step != scene.open && scene.position() == InLoop::before_step;
+    const int64_t number = format::wrapping_add(step->number, early ? 1 : 0);
+    finding.steps = {{number, number}};
+    finding.summary += step == scene.open ? " in step " : early ? " before step " : " after step ";
+    finding.summary += std::to_string(number);
   }
   for (const OpenScope* scope : scene.scopes) {
     if (scene.last != nullptr &&

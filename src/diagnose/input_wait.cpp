@@ -59,9 +59,15 @@ class InputWait {
   void find_episodes() {
     std::map<size_t, double> waits;
     double base = 0;
+    double largest_rise = 0;
     for (size_t round = 0; round < kMostEpisodes; ++round) {
       const auto level = fit_level(evened());
       if (!level || !is_real(ledger_, *level, column_)) break;
+      // What was loaded ahead hides a steady wait for the first few steps.
+      const bool steady = level->is_early() && level->end == cells_.size() && !level->drifts;
+      if (steady && level->base + level->rise >= kSteadyShare * ledger_.typical) break;
+      if (level->rise < largest_rise / 5) break;
+      largest_rise = std::max(largest_rise, level->rise);
       base = level->base;
       Claim claim;
       for (size_t row = level->first; row < level->end; ++row) {
@@ -90,7 +96,7 @@ class InputWait {
     const bool large = lost >= kSteadyShare * step;
     if (!large) {
       // Less is worth it too if the thread sleeps meanwhile, and nowhere else.
-      const double asleep = median(ledger_.blocked);
+      const double asleep = quantile(ledger_.blocked, 0.25);
       if (workers_.value_or(0) > 0 || asleep < 0.25 * each || asleep > 1.2 * each) return false;
       lost = std::min(lost, asleep);
     }

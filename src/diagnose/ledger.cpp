@@ -54,6 +54,12 @@ void Ledger::measure_columns() {
     calm.push_back(counts ? quantile(column.ns, 0.25) : INFINITY);
     typical += usual.back();
   }
+  cells_.clear();
+  large_cells_.clear();
+  for (size_t column = 0; column < calm.size(); ++column) {
+    cells_.push_back({loop.columns[column].ns, static_cast<float>(calm[column])});
+    if (is_large(column)) large_cells_.push_back(cells_.back());
+  }
 }
 
 void Ledger::read_windows() {
@@ -90,23 +96,37 @@ bool Ledger::has_device() const {
   return !loop.device_busy.empty() || !device.empty();
 }
 
-double Ledger::excess(size_t row, bool only_large) const {
-  double all = 0;
-  for (size_t column = 0; column < calm.size(); ++column) {
-    if (!only_large || is_large(column))
-      all += std::max(loop.columns[column].ns[row] - calm[column], 0.0);
-  }
+// The least of the steps on each side, and the higher of the two, follows shifts and drifts.
+float Ledger::Cells::excess(size_t row, bool only_sudden) const {
+  constexpr size_t kSide = 6;
+  if (ns[row] <= calm || !only_sudden) return std::max(ns[row] - calm, 0.0F);
+  const size_t first = row - std::min(row, kSide);
+  const size_t last = std::min(row + kSide, ns.size() - 1);
+  float before = row - first == kSide ? ns[row] : calm;
+  float after = last - row == kSide ? ns[row] : calm;
+  for (size_t other = first; other < row; ++other) before = std::min(before, ns[other]);
+  for (size_t other = last; other > row; --other) after = std::min(after, ns[other]);
+  return ns[row] - std::max({calm, before, after});
+}
+
+double Ledger::excess(size_t row, Reach reach) const {
+  float all = 0;
+  for (const Cells& cells : cells_within(reach)) all += cells.excess(row, reach.only_sudden);
   return all;
 }
 
-double Ledger::take(size_t row, double time, bool only_large) {
-  const double all = excess(row, only_large);
-  if (all <= 0 || time <= 0) return 0;
-  const double share = std::min(time / all, 1.0);
-  for (size_t column = 0; column < calm.size(); ++column) {
-    float& cell = loop.columns[column].ns[row];
-    if (!only_large || is_large(column))
-      cell -= static_cast<float>(share * std::max(cell - calm[column], 0.0));
+double Ledger::excess_in_gap(size_t row, Reach reach) const {
+  return reach.only_large && !is_large(Loop::kGap)
+             ? 0
+             : cells_[Loop::kGap].excess(row, reach.only_sudden);
+}
+
+double Ledger::take(size_t row, double time, Reach reach) {
+  const double all = time > 0 ? excess(row, reach) : 0;
+  if (all <= 0) return 0;
+  const auto share = static_cast<float>(std::min(time / all, 1.0));
+  for (const Cells& cells : cells_within(reach)) {
+    cells.ns[row] -= share * cells.excess(row, reach.only_sudden);
   }
   return share * all;
 }

@@ -49,9 +49,16 @@ class Ledger {
   [[nodiscard]] bool is_large(size_t column) const { return usual[column] >= typical / 10; }
   [[nodiscard]] bool has_device() const;
 
-  [[nodiscard]] double excess(size_t row, bool only_large = false) const;
-  // From the step's columns, as far as each is above its calm level. Returns what it could take.
-  double take(size_t row, double time, bool only_large = false);
+  // Which of a step's time above the calm levels a cause may have taken.
+  struct Reach {
+    bool only_large = false;
+    // Only what the neighbouring steps lack, so that a slowdown keeps its time.
+    bool only_sudden = false;
+  };
+  [[nodiscard]] double excess(size_t row, Reach reach) const;
+  [[nodiscard]] double excess_in_gap(size_t row, Reach reach) const;
+  // From the step's columns, as far as each has an excess. Returns what it could take.
+  double take(size_t row, double time, Reach reach);
   void take(size_t column, const Claim& claim);
 
   // With its steps, cost and period filled in.
@@ -102,23 +109,35 @@ class Ledger {
 
   // Shares `time` among the steps between two times by their excess, and calls `visit(row, share)`.
   template <class Visit>
-  void spread(int64_t from, int64_t until, double time, bool only_large, Visit visit) {
-    double all = 0;
-    for_each_row(from, until,
-                 [&](size_t row, double part) { all += part * excess(row, only_large); });
-    if (all <= 0) return;
+  void spread(int64_t from, int64_t until, double time, Reach reach, Visit visit) {
+    Claim weights;
     for_each_row(from, until, [&](size_t row, double part) {
-      visit(row, time * part * excess(row, only_large) / all);
+      if (const double above = excess(row, reach); above > 0) weights.add(row, part * above);
     });
+    const double all = weights.cost();
+    for (size_t index = 0; all > 0 && index < weights.rows.size(); ++index) {
+      visit(weights.rows[index], time * weights.ns[index] / all);
+    }
   }
 
   [[nodiscard]] double span(size_t row) const { return spans_[row]; }
 
  private:
+  struct Cells {
+    std::span<float> ns;
+    float calm;
+    [[nodiscard]] float excess(size_t row, bool only_sudden) const;
+  };
+
   void read_windows();
+  [[nodiscard]] std::span<const Cells> cells_within(Reach reach) const {
+    return reach.only_large ? large_cells_ : cells_;
+  }
 
   Findings& findings_;
   Times spans_;  // each step's time before anything was taken
+  std::vector<Cells> cells_;
+  std::vector<Cells> large_cells_;
 };
 
 }  // namespace stepscope::diagnose

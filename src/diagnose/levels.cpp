@@ -131,6 +131,7 @@ std::optional<Level> fit_level(std::span<const float> values) {
   const double middle = median(errors);
   for (float& error : errors) error = static_cast<float>(std::abs(error - middle));
   level.noise = quantile(errors, 0.68);
+  level.error = mean(errors);
 
   const size_t reach = 2 * blocks.first_row(1);
   level.first = blocks.first_row(level.first);

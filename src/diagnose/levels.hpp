@@ -13,9 +13,11 @@ struct Level {
   double base = 0;
   double rise = 0;
   double noise = 0;  // of the medians of blocks of steps, around this model
+  double error = 0;  // their mean distance from it
 
   [[nodiscard]] size_t size() const { return end - first; }
   [[nodiscard]] double mean_rise() const { return drifts ? rise / 2 : rise; }
+  [[nodiscard]] bool is_early() const { return first <= 10; }
   [[nodiscard]] Claim claim() const;
 
   // The medians of other values of the same steps: where it is in full force, and where it is not.

@@ -54,6 +54,7 @@ Claim episodes_of(const Claim& claim) {
 
 Finding* report_machine(Ledger& ledger, const Times& lost, std::string_view kind,
                         const std::string& cause, const std::string& what) {
+  if (!ledger.matters(sum(lost))) return nullptr;
   // A quota stops the loop once in each of its periods, and spares the steps in between.
   const bool is_quota = cause == "cgroup";
   const Claim all = noticeable(ledger, lost, is_quota ? 0 : kLongestSlice);

@@ -87,6 +87,45 @@ std::optional<Growth> find_growth(const Loop& loop, const Points& points) {
                 bytes.back()};
 }
 
+// A compiler keeps what it has made, which is the `compile` finding's business.
+Points without_compiling(const Loop& loop, Points points) {
+  std::vector<size_t> compiling;
+  for (const Column& column : loop.columns) {
+    for (size_t row = 0; column.role == Role::compile && row < loop.size(); ++row) {
+      if (column.ns[row] > 0) compiling.push_back(row);
+    }
+  }
+  if (compiling.empty()) return points;
+  std::ranges::sort(compiling);
+  struct Stretch {
+    double rows;
+    double rise;
+    bool compiles;
+  };
+  std::vector<Stretch> stretches;
+  Stretch others{};
+  for (size_t index = 1; index < points.size(); ++index) {
+    const size_t from = loop.row_at(points[index - 1].time);
+    const size_t until = loop.row_at(points[index].time);
+    const auto next = std::ranges::upper_bound(compiling, from);
+    const Stretch stretch{static_cast<double>(until - from),
+                          points[index].value - points[index - 1].value,
+                          next != compiling.end() && *next <= until};
+    stretches.push_back(stretch);
+    if (stretch.compiles || points[index - 1].time < loop.steps.front()->start) continue;
+    others.rows += stretch.rows;
+    others.rise += stretch.rise;
+  }
+  const double per_row = std::max(others.rise, 0.0) / std::max(others.rows, 1.0);
+  // From the end, so that the last level stays true.
+  for (size_t index = stretches.size(); index-- > 0;) {
+    const auto [rows, rise, compiles] = stretches[index];
+    points[index].value =
+        points[index + 1].value - (compiles ? std::min(rise, per_row * rows) : rise);
+  }
+  return points;
+}
+
 std::optional<double> last_of(const ProcessFacts& facts, std::string_view counter, int64_t until) {
   const Points& points = facts.counter(counter);
   const auto after = std::ranges::upper_bound(points, until, {}, &Point::time);
@@ -160,7 +199,7 @@ void find_on_devices(const Loop& loop, const ProcessFacts& facts, Findings& find
 void find_memory_growth(const RankFacts& rank, const Loop& loop, Findings& findings) {
   const ProcessFacts& facts = rank.processes.at(loop.process);
   const int64_t end = loop.steps.back()->end;
-  if (const auto growth = find_growth(loop, facts.counter("rss_bytes"))) {
+  if (const auto growth = find_growth(loop, without_compiling(loop, facts.counter("rss_bytes")))) {
     report(loop, *growth, "Resident memory", "host", room_on_host(facts, *growth, end), findings);
   }
   find_on_devices(loop, facts, findings);

@@ -33,8 +33,15 @@ constexpr std::array<Pause, 3> kPauses{{
 void add_others_collections(Ledger& ledger, Times& times) {
   for (size_t row = 0; row < ledger.loop.others_gc.size(); ++row) {
     if (const float time = ledger.loop.others_gc[row]; time > ledger.typical / 10) {
-      times[row] += static_cast<float>(ledger.take(row, time));
+      times[row] += static_cast<float>(ledger.take(row, time, {}));
     }
+  }
+}
+
+// Checking the cache that missed, and the new code's first run, lie outside the compiler's scope.
+void add_time_around_compiles(Ledger& ledger, Times& times) {
+  for (size_t row = 0; row < times.size(); ++row) {
+    times[row] += static_cast<float>(ledger.take(row, times[row] / 5, {.only_sudden = true}));
   }
 }
 
@@ -90,6 +97,7 @@ void find_pauses(Ledger& ledger) {
       times.resize(loop.size());
       add_others_collections(ledger, times);
     }
+    if (pause.role == Role::compile) add_time_around_compiles(ledger, times);
     if (!times.empty()) find(ledger, pause, times, largest);
   }
 }

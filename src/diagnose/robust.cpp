@@ -1,6 +1,7 @@
 #include "diagnose/robust.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -70,7 +71,12 @@ double jitter(std::span<const float> values) {
 }
 
 double sum(std::span<const float> values) {
-  return std::accumulate(values.begin(), values.end(), 0.0);
+  // Several sums side by side need not wait for each other.
+  std::array<double, 8> sums{};
+  for (; values.size() >= sums.size(); values = values.subspan(sums.size())) {
+    for (size_t index = 0; index < sums.size(); ++index) sums[index] += values[index];
+  }
+  return std::accumulate(values.begin(), values.end(), std::reduce(sums.begin(), sums.end()));
 }
 
 double mean(std::span<const float> values) {

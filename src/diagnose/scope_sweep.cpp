@@ -76,6 +76,7 @@ class Sweep {
   void read(RankView::OpenPart& part) {
     part_ = &part;
     known_.fill({});
+    has_measures_ = part.has_measures();
     format::replay_scopes(part.chunk, part.last, *this);
   }
 
@@ -103,7 +104,7 @@ class Sweep {
     ++facts_.scopes;
     if (track_ != nullptr) count(stack, time);
     if (stack.back().meets) note_meeting(stack.back(), time);
-    if (track_ == nullptr || exit != format::Exit::closed || part_->has_measures() ||
+    if (track_ == nullptr || exit != format::Exit::closed || has_measures_ ||
         time - stack.back().start > kLong) [[unlikely]] {
       leave_slowly(stack, time, exit);
     }
@@ -360,6 +361,7 @@ class Sweep {
   Rows& rows_;
   ProcessFacts& facts_;
   bool among_ranks_;
+  bool has_measures_ = false;
   std::map<uint64_t, std::vector<const format::Stack*>> stacks_;
   std::unordered_map<uint64_t, Track> tracks_;
   std::vector<Wait> gradient_waits_;  // of threads without steps

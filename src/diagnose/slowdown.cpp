@@ -127,9 +127,13 @@ Times code_time(const Ledger& ledger) {
   return all;
 }
 
-// A slow start is a long warm-up.
+// As when a cache fills.
+bool is_long_warm_up(const Ledger& ledger, const Level& level) {
+  return !level.drifts && level.is_early() && level.end < ledger.loop.size();
+}
+
 bool counts(const Ledger& ledger, const Level& level) {
-  return (level.first > 0 || level.drifts) &&
+  return !is_long_warm_up(ledger, level) &&
          ledger.matters(level.mean_rise() * static_cast<double>(level.size()));
 }
 
@@ -150,6 +154,11 @@ void find_in_whole_step(Ledger& ledger) {
   if (all <= 0 || *largest > 0.8 * all) return;
   const bool explained = explanation && level->rise > 3 * level->noise;
   if (!explained && !is_real(ledger, *level, std::nullopt)) return;
+  // A slow core on top of one scope's slowdown does not make them all alike.
+  const double its_base =
+      level->sides(ledger.loop.columns[static_cast<size_t>(largest - rises.begin())].ns).outside;
+  const double others_growth = (all - *largest) / std::max(level->base - its_base, 1.0);
+  if (!explanation && *largest > all / 2 && *largest > 2 * others_growth * its_base) return;
   // Without a metric to say so, what passes and touches every scope is the machine's doing.
   if (!explanation && level->end < times.size()) return;
   const Claim claim = level->claim();
@@ -159,6 +168,38 @@ void find_in_whole_step(Ledger& ledger) {
     for (float& time : part.ns) time *= static_cast<float>(rises[column] / all);
     ledger.take(column, part);
   }
+}
+
+Times without(std::span<const float> cells, std::span<const float> others, double factor,
+              double usual) {
+  Times own(cells.size());
+  for (size_t row = 0; row < own.size(); ++row)
+    own[row] = static_cast<float>(cells[row] - factor * (others[row] - usual));
+  return own;
+}
+
+// How much a column stretches with the others. Not all code minds a slow core equally, so this is
+// the factor that leaves the cleanest level.
+double coupling(std::span<const float> all_cells, std::span<const float> all_others, double usual) {
+  constexpr size_t kMostRows = 1024;
+  Times cells;
+  Times others;
+  Times ratios;
+  for (size_t row = 0; row < all_cells.size(); row += all_cells.size() / kMostRows + 1) {
+    cells.push_back(all_cells[row]);
+    others.push_back(all_others[row]);
+    ratios.push_back(cells.back() / std::max(others.back(), 1.0F));
+  }
+  const double ratio = quantile(ratios, 0.2);
+  double best = ratio;
+  double least_error = INFINITY;
+  for (const double factor : {1.0, 0.75, 0.5, 0.25, 0.0, 1.5, 2.0}) {
+    const auto level = fit_level(without(cells, others, factor * ratio, usual));
+    if (!level || level->error >= least_error) continue;
+    least_error = level->error;
+    best = factor * ratio;
+  }
+  return best;
 }
 
 // A core that changes speed stretches all scopes, which can hide a rise in one. So this sets the
@@ -173,23 +214,33 @@ std::optional<Level> fit_beside_others(const Ledger& ledger, size_t column) {
   }
   const double usual = median(others);
   if (usual < ledger.typical / 5 || ledger.has_device()) return std::nullopt;
-  Times own(cells.size());
-  for (size_t row = 0; row < own.size(); ++row) own[row] = cells[row] / std::max(others[row], 1.0F);
-  const double ratio = quantile(own, 0.2);
-  for (size_t row = 0; row < own.size(); ++row)
-    own[row] = static_cast<float>(cells[row] - ratio * (others[row] - usual));
-  const auto level = fit_level(own);
+  const auto level = fit_level(without(cells, others, coupling(cells, others, usual), usual));
   if (!level || !counts(ledger, *level) || level->rise < 4 * level->noise) return std::nullopt;
   if (cells.size() - level->size() < std::clamp<size_t>(cells.size() / 8, 15, 200))
     return std::nullopt;
   const auto [inside, outside] = level->sides(cells);
   const auto [others_inside, others_outside] = level->sides(others);
-  // Not all code minds a slow core equally.
-  const double mood = std::abs(std::log(others_inside / others_outside));
+  double mood = std::abs(std::log(others_inside / others_outside));
+  if (!ledger.core_speed.empty()) {
+    const auto [core_inside, core_outside] = level->sides(ledger.core_speed);
+    mood = std::max(mood, std::log(core_inside / core_outside));
+  }
   const double margin = (level->end == cells.size() ? 0.15 : 0.3) + 0.7 * mood;
-  const bool real = inside - outside > level->rise / 4 && level->rise > margin * level->base &&
-                    level->mean_rise() > ledger.typical / 50;
+  // Whatever the coupling, a rise that the others have too is the core's.
+  const double beyond_others = inside - outside * std::max(others_inside / others_outside, 1.0);
+  const bool real = inside - outside > level->rise / 4 && beyond_others > level->mean_rise() / 4 &&
+                    level->rise > margin * level->base && level->mean_rise() > ledger.typical / 50;
   return real ? level : std::nullopt;
+}
+
+// What is left of it must not pass for a second one, or for stalls.
+void take_whole(Ledger& ledger, size_t column, const Level& level) {
+  Claim whole = level.claim();
+  for (size_t index = 0; index < whole.rows.size(); ++index) {
+    const double above = ledger.loop.columns[column].ns[whole.rows[index]] - level.base;
+    if (above < 2.5 * whole.ns[index]) whole.ns[index] = static_cast<float>(above);
+  }
+  ledger.take(column, whole);
 }
 
 void find_in_column(Ledger& ledger, size_t column) {
@@ -198,6 +249,10 @@ void find_in_column(Ledger& ledger, size_t column) {
     const auto beside =
         round == 0 && ledger.is_large(column) ? fit_beside_others(ledger, column) : std::nullopt;
     const auto level = beside ? beside : fit_level(cells);
+    if (level && is_long_warm_up(ledger, *level) && is_real(ledger, *level, column)) {
+      take_whole(ledger, column, *level);
+      continue;
+    }
     if (!level || !counts(ledger, *level)) return;
     const auto explanation = explain(ledger, *level, cells);
     const bool explained = explanation && level->rise > 3 * level->noise;
@@ -208,13 +263,7 @@ void find_in_column(Ledger& ledger, size_t column) {
       if (inside - outside < level->mean_rise() / 2) return;
     }
     report(ledger, *level, column, claim, explanation);
-    // What is left of it must not pass for a second one.
-    Claim whole;
-    for (size_t index = 0; index < claim.rows.size(); ++index) {
-      const double above = cells[claim.rows[index]] - level->base;
-      whole.add(claim.rows[index], above < 2.5 * claim.ns[index] ? above : claim.ns[index]);
-    }
-    ledger.take(column, whole);
+    take_whole(ledger, column, *level);
   }
 }
 

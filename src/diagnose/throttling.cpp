@@ -8,6 +8,8 @@
 namespace stepscope::diagnose {
 
 void find_cpu_throttling(Ledger& ledger, Times& waited) {
+  const Points& held_back = ledger.facts.counter("cgroup_throttled_ns");
+  if (std::ranges::all_of(held_back, [](const Point& point) { return point.value <= 0; })) return;
   Times lost(waited.size());
   ledger.for_each_interval("cgroup_throttled_ns", [&](int64_t from, int64_t until, double held) {
     double all = 0;
@@ -44,7 +46,7 @@ void find_gpu_throttling(Ledger& ledger) {
       // No more than the lower clock accounts for.
       ledger.for_each_row(from, until, [&](size_t row, double part) {
         lost[row] +=
-            static_cast<float>(ledger.take(row, part * ledger.span(row) * (1 - clock / full)));
+            static_cast<float>(ledger.take(row, part * ledger.span(row) * (1 - clock / full), {}));
       });
     });
     Finding* finding =

@@ -1,16 +1,20 @@
 #include "diagnose/wording.hpp"
 
 #include <array>
+#include <charconv>
 #include <cmath>
-#include <cstdio>
 
 namespace stepscope::diagnose::say {
 namespace {
 
-std::string with_decimals(double value, int decimals) {
+// Not printf, which follows the program's locale.
+std::string formatted(double value, std::chars_format style, int precision) {
   std::array<char, 400> text{};
-  static_cast<void>(std::snprintf(text.data(), text.size(), "%.*f", decimals, value));
-  return text.data();
+  return {text.data(), std::to_chars(text.begin(), text.end(), value, style, precision).ptr};
+}
+
+std::string with_decimals(double value, int decimals) {
+  return formatted(value, std::chars_format::fixed, decimals);
 }
 
 std::string three_digits(double value) {
@@ -38,9 +42,7 @@ std::string bytes(double count) {
 
 std::string number(double value) {
   if (!std::isfinite(value) || std::abs(value) < 1000 || std::abs(value) >= 1e15) {
-    std::array<char, 32> text{};
-    static_cast<void>(std::snprintf(text.data(), text.size(), "%.4g", value));
-    return text.data();
+    return formatted(value, std::chars_format::general, 4);
   }
   std::string digits = with_decimals(std::abs(value), 0);
   for (size_t at = digits.size(); at > 3;) digits.insert(at -= 3, ",");

@@ -41,8 +41,14 @@ StepCounters::StepCounters(int64_t own_writes) {
 }
 
 HostCounters StepCounters::read(int64_t own_writes) {
+  // The thread's first: a kernel that holds it back does so after a system call, and that wait
+  // belongs to the next window.
+  HostCounters thread;
+  probe::add_thread(thread, files_, previous_.thread);
   HostCounters counters = probe::read_process(files_);
-  probe::add_thread(counters, files_, previous_.thread);
+  counters.thread = thread.thread;
+  counters.run_queue_ns = thread.run_queue_ns;
+  counters.thread_cpu_ns = thread.thread_cpu_ns;
   if (counters.write_bytes) *counters.write_bytes -= own_writes;
   return counters;
 }

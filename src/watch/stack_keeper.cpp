@@ -10,6 +10,7 @@ using format::StackKind;
 
 constexpr int64_t kSecond = 1'000'000'000;
 constexpr size_t kMostRuns = 512;
+constexpr int64_t kShortestAbsence = 10'000'000;
 
 // When all stacks are first stored, and then each time that the silence has doubled.
 constexpr int64_t kShortestSilence = 2 * kSecond;
@@ -46,7 +47,8 @@ void StackKeeper::tick(int64_t now, int64_t asked_for) {
     const double seconds = static_cast<double>(now - last_tick_) / kSecond;
     allowance->left = std::min(allowance->left + allowance->per_second * seconds, allowance->most);
   }
-  if (const int64_t absence = now - asked_for; absence > kTick && absences_.take(1, absence)) {
+  if (const int64_t absence = now - asked_for;
+      absence > kShortestAbsence && absences_.take(1, absence)) {
     store_({.kind = StackKind::absence, .time = now, .duration = absence});
   }
   for (size_t index = 0; index < kMostThreads; ++index) watch(pulses_[index], watched_[index], now);

@@ -72,7 +72,7 @@ TEST_F(Diagnose, PausesHaveTheirKindStepsCostAndPeriod) {
                   if (turn.number % 100 == 50) turn.pause = kind, turn.pause_ms = 80;
                 }),
                 ElementsAre(kind + std::string(" 50 150 250 350")));
-    EXPECT_NEAR(cost_ms(), 320, 0.01);
+    EXPECT_NEAR(cost_ms(), 320, 1);
     EXPECT_EQ(evidence<int64_t>("period_steps"), 100);
   }
 }
@@ -332,6 +332,33 @@ TEST_F(Diagnose, ALittleStealTakesNoPartOfAStall) {
               }),
               ElementsAre("stall 100"));
   EXPECT_NEAR(cost_ms(), 200, 2);
+}
+
+TEST_F(Diagnose, ALittleContentionTakesNoPartOfASlowdown) {
+  found([](Turn& turn) {
+    turn.backward += turn.number >= 200 ? 2 : 0;
+    turn.run_queue = 0.3;
+  });
+  EXPECT_EQ(first().kind, "slowdown");
+  EXPECT_NEAR(cost_ms(), 400, 20);
+}
+
+TEST_F(Diagnose, ACacheThatFillsSoonAfterTheStartIsWarmUp) {
+  EXPECT_THAT(found([](Turn& turn) { turn.unscoped += within(turn, 4, 150) ? 2 : 0; }), IsEmpty());
+}
+
+TEST_F(Diagnose, BatchesLoadedAheadDoNotMakeASteadyWaitAnEpisode) {
+  found([](Turn& turn) { turn.data = turn.number < 6 ? 0.9 : 5; }, {{"loader_workers", "1"}});
+  EXPECT_EQ(evidence<std::string>("pattern"), "steady");
+  EXPECT_NEAR(cost_ms(), 394 * 5, 60);
+}
+
+TEST_F(Diagnose, WhatACompilerKeepsIsNoLeak) {
+  EXPECT_THAT(found([](Turn& turn) {
+                if (turn.number % 50 == 25) turn.pause = "compile", turn.pause_ms = 80;
+                turn.rss += 2e7 * std::floor(static_cast<double>(turn.number + 25) / 50);
+              }),
+              ElementsAre("compile 25 75 125 175 225 275 325 375"));
 }
 
 }  // namespace
