@@ -48,6 +48,13 @@ bool lost_a_peer(std::string_view message) {
 bool was_waiting(const Process& process, bool collectives_have_scopes) {
   const read::Ending& ending = process.ending;
   if (ending.state == State::exception) return lost_a_peer(ending.message);
+  // Its launcher killed it while that error was on its way up.
+  constexpr int64_t kUnwinding = 30'000'000'000;
+  if (const auto raised = process.time("collective_error_ns");
+      raised && ending.state == State::killed && ending.last_seen - kUnwinding < *raised &&
+      lost_a_peer(process.text("collective_error"))) {
+    return true;
+  }
   if (ending.open.empty()) return false;
   const read::Activity& own = ending.open.front();
   return own.in_collective || (!collectives_have_scopes && !own.scopes.empty() &&

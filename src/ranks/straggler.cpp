@@ -18,6 +18,7 @@ constexpr size_t kFewestRounds = 5;
 constexpr size_t kMostSuspects = 4;
 constexpr size_t kMostEpisodes = 4;
 constexpr double kLeastLead = 0.03;  // of a round
+constexpr double kLeastBurden = 0.06;
 constexpr double kLeastSpike = 0.08;
 constexpr double kLeastShare = 0.015;
 
@@ -126,6 +127,34 @@ class Inquiry {
     return true;
   }
 
+  // Cores that change speed take turns to be last, and hide a rank that always has more to do.
+  bool charge_burden(int64_t rank) {
+    Charge charge = new_charge(Pattern::steady, {rank});
+    for (const Pace::Cell& cell : pace_.cells) charge.steps.push_back(cell.step);
+    const Suspect::Burden burden = read(rank).burden_beside(peer_of(rank), charge.steps);
+    if (alike(rank).size() > 1 || burden.usual < kLeastBurden * typical_ ||
+        !is_always_late(burden.ns)) {
+      return false;
+    }
+    charge.steps.clear();
+    charge.burdened = burden.column;
+    const double each = burden.usual * static_cast<double>(burden.ns.size()) /
+                        static_cast<double>(pace_.cells.size());
+    std::vector<std::pair<size_t, float>> charged;
+    for (size_t row = 0; row < late_.size(); ++row) {
+      if (read(rank).round_of(pace_.cells[row].step) == nullptr) continue;
+      charge.steps.push_back(pace_.cells[row].step);
+      charge.own_cost += each;
+      if (pace_.cells[row].last_rank != rank) continue;
+      // Far more than that is another cause's.
+      charged.emplace_back(row, late_[row] < 4 * each ? late_[row] : static_cast<float>(each));
+      charge.cost += charged.back().second;
+    }
+    if (!try_charge(charge)) return false;
+    for (const auto& [row, time] : charged) late_[row] -= time;
+    return true;
+  }
+
   void find_lasting(int64_t rank) {
     Times leads;
     for (const Pace::Cell& cell : pace_.cells) {
@@ -133,6 +162,7 @@ class Inquiry {
       leads.push_back(round != nullptr ? static_cast<float>(cell.lead(round->own, round->wait))
                                        : 0);
     }
+    if (charge_burden(rank)) return;
     std::vector<size_t> rows;
     if (is_always_late(leads)) {
       for (size_t row = 0; row < leads.size(); ++row) rows.push_back(row);
@@ -248,8 +278,17 @@ bool blames_the_same_time(const Finding& finding, const Finding& straggler) {
     return true;
   const bool same_cause =
       finding.scope == straggler.scope || finding.kind == straggler.text("cause");
-  return std::ranges::binary_search(straggler.ranks, finding.rank) && same_cause &&
-         finding.cost <= straggler.cost + straggler.cost / 2;
+  return std::ranges::binary_search(straggler.ranks, finding.rank) && same_cause;
+}
+
+// Returns whether it is worth a finding still.
+bool keep_the_rest(Finding& finding, const Finding& straggler) {
+  const int64_t rest = finding.cost - straggler.cost;
+  if (finding.may_be_waiting || rest < straggler.cost / 2) return false;
+  finding.share *= static_cast<double>(rest) / static_cast<double>(finding.cost);
+  finding.cost = rest;
+  finding.summary += " What held the other ranks up is counted under `straggler`.";
+  return finding.share >= kLeastShare;
 }
 
 }  // namespace
@@ -269,14 +308,16 @@ void find_stragglers(const read::Run& run, const read::Selection& selection, con
     for (Finding& straggler : Inquiry(std::move(ranks), selection, key.second, pace).find()) {
       straggler.share = static_cast<double>(straggler.cost) / run_ns;
       if (straggler.share < kLeastShare) continue;
-      std::erase_if(findings, [&](const Finding& finding) {
-        if (!blames_the_same_time(finding, straggler)) return false;
-        if (!finding.may_be_waiting && straggler.where.empty()) {
+      Findings kept;
+      for (Finding& finding : findings) {
+        const bool twice = blames_the_same_time(finding, straggler);
+        if (twice && !finding.may_be_waiting && straggler.where.empty()) {
           straggler.where = finding.where;
           straggler.stacks = finding.stacks;
         }
-        return true;
-      });
+        if (!twice || keep_the_rest(finding, straggler)) kept.push_back(std::move(finding));
+      }
+      findings = std::move(kept);
       findings.push_back(std::move(straggler));
     }
   }

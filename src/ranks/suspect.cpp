@@ -106,6 +106,51 @@ void Suspect::find_column(const Suspect& peer, const RowPairs& rows, Excess& exc
       sums[*excess.column].own - sums[*excess.column].peer * std::max(pace, 1.0);
 }
 
+Suspect::Burden Suspect::burden_beside(const Suspect& peer, std::span<const StepId> steps) const {
+  const RowPairs rows = pair_rows(peer, steps, 0);
+  std::map<std::string_view, std::span<const float>> theirs;
+  for (const Column& column : peer.loop().columns) theirs[column.path] = column.ns;
+  struct Pair {
+    size_t column;
+    std::span<const float> own;
+    std::span<const float> peer;
+    bool sets_the_pace = false;
+  };
+  std::vector<Pair> pairs;
+  double peer_total = 0;
+  for (size_t index = 0; index < loop_->columns.size(); ++index) {
+    const Column& column = loop_->columns[index];
+    if (holds_the_wait(*loop_, column) || theirs[column.path].empty()) continue;
+    pairs.push_back({index, column.ns, theirs[column.path]});
+    peer_total += diagnose::median(pairs.back().peer);
+  }
+  std::vector<Sums> paces(rows.size());
+  for (Pair& pair : pairs) {
+    pair.sets_the_pace = diagnose::median(pair.peer) >= peer_total / 20;
+    for (size_t index = 0; pair.sets_the_pace && index < rows.size(); ++index) {
+      paces[index].own += pair.own[rows[index].first];
+      paces[index].peer += pair.peer[rows[index].second];
+    }
+  }
+  Burden most;
+  for (const Pair& pair : pairs) {
+    Burden burden{pair.column};
+    for (size_t index = 0; index < rows.size(); ++index) {
+      const Sums cell{pair.own[rows[index].first], pair.peer[rows[index].second]};
+      const Sums rest = pair.sets_the_pace
+                            ? Sums{paces[index].own - cell.own, paces[index].peer - cell.peer}
+                            : paces[index];
+      // With no other large scope, a slow core looks just the same.
+      const bool known = rest.peer > peer_total / 5;
+      burden.ns.push_back(known ? static_cast<float>(cell.own - cell.peer * rest.own / rest.peer)
+                                : 0);
+    }
+    burden.usual = diagnose::median(burden.ns);
+    if (burden.usual > most.usual) most = std::move(burden);
+  }
+  return most;
+}
+
 void Suspect::find_size(const Suspect& peer, const RowPairs& rows, Excess& excess) const {
   const auto consider = [&](std::string_view name, const Times& own, const Times& theirs) {
     const Sums sums = sum_over(rows, own, theirs);

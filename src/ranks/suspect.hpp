@@ -26,6 +26,15 @@ class Suspect {
   };
   [[nodiscard]] Excess excess_over(const Suspect& peer, std::span<const StepId> steps) const;
 
+  // For each round, what one scope takes beyond the peer's, with both cores' speed allowed for. It
+  // is the scope in which that is usually the most.
+  struct Burden {
+    size_t column = 0;
+    diagnose::Times ns;
+    double usual = 0;
+  };
+  [[nodiscard]] Burden burden_beside(const Suspect& peer, std::span<const StepId> steps) const;
+
   [[nodiscard]] const diagnose::Loop& loop() const { return *loop_; }
   [[nodiscard]] const Round* round_of(const StepId& step) const;  // null if it has none
   [[nodiscard]] const diagnose::Findings& findings() const { return findings_; }

@@ -181,8 +181,12 @@ double share_within(const Finding& finding, const Finding& other) {
 }
 
 std::optional<Finding> judge(const Charge& charge, const Suspect& suspect, const Suspect& peer) {
-  const Suspect::Excess excess = suspect.excess_over(peer, charge.steps);
+  Suspect::Excess excess = suspect.excess_over(peer, charge.steps);
   if (excess.rows.empty()) return std::nullopt;
+  if (charge.burdened) {
+    excess.column = charge.burdened;
+    excess.in_column = excess.beyond_its_pace = charge.own_cost;
+  }
   const Cause cause = find_cause(charge, excess, suspect, peer);
   if (charge.own_cost <
           cause.least_lead * charge.typical_ns * static_cast<double>(charge.steps.size()) ||

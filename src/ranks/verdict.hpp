@@ -16,6 +16,7 @@ struct Charge {
   double cost = 0;                   // of both
   double typical_ns = 0;             // of a round
   double total_ns = 0;               // of all rounds
+  std::optional<size_t> burdened;    // a column that is known to take too long for its core
 };
 
 std::optional<diagnose::Finding> judge(const Charge& charge, const Suspect& suspect,

@@ -116,6 +116,17 @@ TEST_F(Ranks, AnEpisodeHasItsSteps) {
   EXPECT_EQ(first().scope, "forward");
 }
 
+TEST_F(Ranks, ARankWithMoreToDoShowsThroughCoresThatChangeSpeed) {
+  found(
+      [](int64_t rank, Turn& turn) {
+        turn.core_slowness = turn.number / 30 % 2 == rank ? 1.4 : 1;
+        if (rank == 1) turn.forward += 1.5;
+      },
+      2);
+  EXPECT_THAT(first().ranks, ElementsAre(1));
+  EXPECT_EQ(first().scope, "forward");
+}
+
 TEST_F(Ranks, MoreTokensAreACause) {
   found([](int64_t rank, Turn& turn) {
     turn.tokens = rank == 3 ? 1300 : 1000;

@@ -15,14 +15,7 @@ from support import PATIENCE, ROOT, command, paths, report, rows, strict_json
 
 STEPSCOPE = Path(sys.executable).with_name("stepscope")
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
-
-RAISE_LOOPBACK = """
-import fcntl, os, socket, struct, sys
-set_flags, up = 0x8914, 1
-fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH22x", b"lo", up))
-os.execvp(sys.argv[1], sys.argv[1:])
-"""
-ON_LOOPBACK_ALONE = ["unshare", "--map-root-user", "--net", sys.executable, "-ISc", RAISE_LOOPBACK]
+ON_LOOPBACK_ALONE = [ROOT / "tools" / "on-loopback"]
 
 # A test's own lines go before this, and define `wrap` or `visit`.
 TRAIN = """
@@ -129,11 +122,18 @@ def test_the_wait_in_backward_is_no_work_and_results_are_unchanged(torchrun, pat
     assert found["where"].startswith("job.py:")
 
 
-@pytest.mark.parametrize("death", ["raise ValueError('a bad batch')", "os.kill(os.getpid(), 9)"])
-def test_the_rank_that_failed_first_is_named(torchrun, path, death):
+@pytest.mark.parametrize(
+    ("death", "lingering"),
+    [
+        ("raise ValueError('a bad batch')", ""),
+        ("os.kill(os.getpid(), 9)", ""),
+        # So that torchrun's signal comes amid the others' own exceptions.
+        ("os.kill(os.getpid(), 9)", "import sys; sys.excepthook = lambda *_: time.sleep(60)"),
+    ],
+)
+def test_the_rank_that_failed_first_is_named(torchrun, path, death, lingering):
     source = f"""
-    import signal
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # torchrun's could come amid their own exception
+    {lingering}
     def visit(rank, step):
         if (rank, step) == (1, 12):
             time.sleep(1)

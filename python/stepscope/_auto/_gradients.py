@@ -29,6 +29,20 @@ def install() -> None:
             raise RuntimeError("autograd no longer takes callbacks")
         set_scope(device=False)
         torch.cuda._lazy_call(lambda: set_scope(device=True))
+        _follow_the_default_group()
+
+
+def _note_group(group: object) -> None:
+    _record.set_in_process_group(group is not None)
+
+
+def _follow_the_default_group() -> None:
+    c10d: Any = torch.distributed.distributed_c10d
+    if hasattr(c10d, "_update_default_pg"):
+        c10d._update_default_pg = _record.hook(c10d._update_default_pg, "then", _note_group)
+        _note_group(torch.distributed.group.WORLD)
+    else:  # every pass then asks
+        _record.set_in_process_group(True)
 
 
 class _Pass:

@@ -68,6 +68,11 @@ PyObject* set_loop_helpers(PyObject* /*module*/, PyObject* args) {
   Py_RETURN_NONE;
 }
 
+PyObject* set_in_process_group(PyObject* /*module*/, PyObject* inside) {
+  loop_helpers.in_process_group = inside == Py_True;
+  Py_RETURN_NONE;
+}
+
 PyObject* settle_steps(PyObject* /*module*/, PyObject* failed) {
   return none_if(Loop::settle_all(failed == Py_True));
 }
@@ -106,10 +111,11 @@ PyObject* change_opacity(PyObject* /*module*/, PyObject* deeper) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 9> functions{{
+std::array<PyMethodDef, 10> functions{{
     {"set_auto", set_auto, METH_O, nullptr},
     {"is_auto", is_auto, METH_NOARGS, nullptr},
     {"set_loop_helpers", set_loop_helpers, METH_VARARGS, nullptr},
+    {"set_in_process_group", set_in_process_group, METH_O, nullptr},
     {"settle_steps", settle_steps, METH_O, nullptr},
     {"drive_steps", drive_steps, METH_O, nullptr},
     {"drive_begin", drive_begin, METH_VARARGS, nullptr},

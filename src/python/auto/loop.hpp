@@ -13,6 +13,7 @@ struct LoopHelpers {
   PyObject* check_parameters = nullptr;
   PyObject* note_loader = nullptr;
   PyObject* watch_gradients = nullptr;
+  bool in_process_group = false;  // spares other jobs that call
 };
 extern LoopHelpers loop_helpers;
 

@@ -3,8 +3,10 @@
 #include <frameobject.h>
 
 #include <cmath>
+#include <string>
 #include <utility>
 
+#include "os/process.hpp"
 #include "python/auto/phases.hpp"
 #include "python/auto/stacks.hpp"
 #include "python/record/scopes.hpp"
@@ -49,6 +51,25 @@ PyObject* inside(PyObject* scope, int& depth, Run run, Ended ended) {
   if (error.give_back()) return result;
   Py_XDECREF(result);
   return nullptr;
+}
+
+// The launcher may kill this rank before the exception has ended it.
+void note_collective_error() {
+  constexpr size_t kLongest = 1024;
+  if (PyErr_ExceptionMatches(PyExc_RuntimeError) == 0) return;
+  std::array<PyObject*, 3> parts{};
+  PyErr_Fetch(parts.data(), &parts[1], &parts[2]);
+  PyErr_NormalizeException(parts.data(), &parts[1], &parts[2]);
+  if (const Owned message(PyObject_Str(parts[1])); message) {
+    const Text text(message.get());
+    const stepscope_text bytes = text;
+    const std::string said = std::string(Py_TYPE(parts[1])->tp_name) + ": " +
+                             std::string(bytes.data, std::min(bytes.size, kLongest));
+    stepscope_host_property(stepscope_str("collective_error"), {said.data(), said.size()});
+    stepscope_host_property(stepscope_str("collective_error_ns"),
+                            stepscope_str(std::to_string(os::wall_ns()).c_str()));
+  }
+  PyErr_Restore(parts[0], parts[1], parts[2]);
 }
 
 // A worker that was not forked inside the loader's own call has to be asked, once.
@@ -158,7 +179,9 @@ PyObject* plainly(const Call& call, PyObject* scope, CallKind kind) {
   int depth = 0;
   const auto run = [&] {
     note_call(kind);
-    return call();
+    PyObject* result = call();
+    if (result == nullptr && kind == CallKind::collective) note_collective_error();
+    return result;
   };
   return inside(scope, kind == CallKind::checkpoint ? loop.opaque : depth, run, [](bool) {});
 }
@@ -211,12 +234,14 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
     Py_XDECREF(PyObject_CallOneArg(loop_helpers.watch_parameters, call.arg(0)));
   }
   const auto run = [&]() -> PyObject* {
-    const Owned after(accumulates ? PyObject_CallOneArg(loop_helpers.watch_gradients, call.arg(0))
-                                  : Py_NewRef(Py_None));
+    const Owned after(accumulates && loop_helpers.in_process_group
+                          ? PyObject_CallOneArg(loop_helpers.watch_gradients, call.arg(0))
+                          : Py_NewRef(Py_None));
     if (!after) return nullptr;
     ++backward_passes;
     Owned result(call());
     --backward_passes;
+    if (!result && after.get() != Py_None) note_collective_error();
     if (after.get() == Py_None) return result.release();
     HeldError error;
     error.take();
