@@ -10,6 +10,9 @@ from . import _args, _auto, _children, _exceptions, _frameworks, _operators, _pl
 
 
 def on_import() -> None:
+    # Loading `_record` has turned a free-threaded interpreter's GIL on, unless that is forbidden.
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        raise ImportError("stepscope needs the GIL, which PYTHON_GIL=0 or -X gil=0 has turned off")
     _record.set_helpers(
         _args.to_json,
         _places.greet_thread,

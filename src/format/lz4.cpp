@@ -73,6 +73,7 @@ std::string_view decompress(std::string_view block, ByteWriter& out) {
   ByteReader in(block);
   const size_t size = in.fixed<uint32_t>();
   if (size / 255 > block.size()) malformed("a block claims more than it can hold");
+  if (size > kLargestPlain) malformed("a block unpacks to more than 256 MiB");
   out.clear();
   char* const plain = out.room(size);
   size_t filled = 0;

@@ -7,6 +7,9 @@
 
 namespace stepscope::format::lz4 {
 
+// A block may grow 255 times, and hold another that does.
+inline constexpr size_t kLargestPlain = 256 << 20;
+
 // No block of `size` plain bytes is longer.
 constexpr size_t longest_block(size_t size) { return size + size / 255 + 32; }
 

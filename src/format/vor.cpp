@@ -6,7 +6,6 @@ namespace {
 constexpr uint16_t kVersion = 2;
 constexpr uint8_t kFrameTag = 0;
 constexpr uint8_t kDeclarationTag = 1;
-constexpr size_t kLargestRecord = 1 << 30;
 
 void put_text(ByteWriter& out, std::string_view text) {
   size_t size = std::min<size_t>(text.size(), UINT16_MAX);
@@ -92,7 +91,7 @@ std::optional<Frame> Decoder::next(std::string_view& bytes) {
     // Else a damaged size would pass for a record that is still being written.
     const size_t plain_size = ByteReader(in).fixed<uint32_t>();
     if (size > lz4::longest_block(plain_size) || plain_size / 255 > size ||
-        plain_size > kLargestRecord) {
+        plain_size > lz4::kLargestPlain) {
       malformed("a record's size is impossible");
     }
     if (size > in.remaining()) break;

@@ -103,6 +103,13 @@ void CaptureBytes::scan(std::string_view bytes) {
 
 void CaptureBytes::scan_chunks(std::string_view bytes) {
   size_t unread = 0;
+  // Else a file of headers that each claim all the rest would take quadratic time.
+  size_t may_waste = 4 * bytes.size();
+  const auto intact = [&](const ChunkRef& chunk) {
+    if (chunk.payload.size() > may_waste) return false;
+    may_waste -= chunk.payload.size();
+    return chunk.intact();
+  };
   for (std::string_view resident = bytes; !bytes.empty();) {
     if (const size_t passed = resident.size() - bytes.size(); passed >= kMostResident) {
       release_pages(std::exchange(resident, bytes).substr(0, passed));
@@ -112,7 +119,7 @@ void CaptureBytes::scan_chunks(std::string_view bytes) {
       const ChunkRef chunk{*header, bytes.substr(sizeof *header, header->payload_size)};
       const std::string_view rest = bytes.substr(sizeof *header + header->payload_size);
       // If bytes went missing from this chunk, its size leads past the start of the next.
-      if (rest.starts_with(format::kChunkMarker) || chunk.intact()) {
+      if (rest.starts_with(format::kChunkMarker) || intact(chunk)) {
         chunks.push_back(chunk);
         skipped += std::exchange(unread, 0);
         bytes = rest;

@@ -1,5 +1,6 @@
 #include "read/clocks.hpp"
 
+#include <locale>
 #include <map>
 #include <set>
 
@@ -24,7 +25,7 @@ struct Meeting {
 // These can end on one rank long before they do on another.
 bool is_one_sided(std::string_view name) {
   std::string lower(name);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  for (char& letter : lower) letter = std::tolower(letter, std::locale::classic());
   const auto has = [&](const char* part) { return lower.find(part) != std::string::npos; };
   return has("send") || has("recv") || has("cast") ||
          (!has("all") && has("reduce") != has("scatter")) || (!has("all") && has("gather"));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
+#include <sstream>
 
 #include "read/json_cursor.hpp"
 
@@ -161,10 +161,10 @@ std::optional<int64_t> microseconds_to_ns(std::string_view text) {
       ns = ns * 10 + (place < fraction.size() ? fraction[place] - '0' : 0);
     return ns + (fraction.size() > 3 && fraction[3] >= '5' ? 1 : 0);
   }
-  const std::string copy(text);
-  char* end = nullptr;
-  const double value = std::strtod(copy.c_str(), &end);
-  const bool valid = !copy.empty() && *end == '\0' && std::abs(value) < static_cast<double>(kMost);
+  std::istringstream in{std::string(text)};
+  in.imbue(std::locale::classic());
+  double value = 0;
+  const bool valid = in >> value && in.eof() && std::abs(value) < static_cast<double>(kMost);
   return valid ? std::optional<int64_t>(std::llround(value * 1000)) : std::nullopt;
 }
 

@@ -16,7 +16,7 @@ constexpr size_t kFirstWorkerPages = 16;
 std::string capture_name(format::Properties properties, bool worker, const std::string& id) {
   std::string host = properties["host"].substr(0, properties["host"].find('.'));
   std::ranges::replace_if(
-      host, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+      host, [](unsigned char letter) { return letter > 127 || std::isalnum(letter) == 0; }, '_');
   const std::string rank = properties["rank"].empty() ? "0" : properties["rank"];
   return "rank" + rank + (worker ? "-worker-" : "-") + host + "-" + properties["pid"] + "-" +
          id.substr(0, 8) + std::string(format::kCaptureSuffix);

@@ -61,6 +61,7 @@ def command(*arguments, **environment):
         env=os.environ | environment,
         capture_output=True,
         text=True,
+        errors="backslashreplace",
         timeout=PATIENCE,
     )
 

@@ -72,6 +72,26 @@ steps(20_000)
     assert run.steps().num_rows + run.scopes().num_rows + run.info()["dropped"] == 82_000
 
 
+@needs_mounts
+def test_a_read_only_directory_is_named_and_a_run_in_one_still_gets_its_tail(programs, journals):
+    source = """
+def python(code, **variables):
+    words = [sys.executable, "-c", "import stepscope as ss, os;" + code]
+    return subprocess.run(words, env=os.environ | variables)
+python("ss.start('small/run'); ss.mark_step(); os.kill(os.getpid(), 9)")
+subprocess.run(["mount", "-o", "remount,ro,bind", "small"], check=True)
+print(ss.open("small/run").steps().num_rows)
+python("ss.mark_step()", STEPSCOPE_RECORD="small/other").check_returncode()
+ss.start("small/run")
+"""
+    result = programs.run(SMALL_DISK + source, python=(*OWN_MOUNTS, sys.executable), status=1)
+    assert result.stdout == "1\n"
+    (warning,) = warnings_in(result)
+    assert "small/other: Read-only file system" in warning
+    assert "small/run: Read-only file system" in result.stderr.splitlines()[-1]
+    assert len(list(journals.iterdir())) == 1  # as its tail could not be saved
+
+
 def test_a_full_ring_drops_whole_intervals_and_counts_them(programs, path):
     source = """
 import resource

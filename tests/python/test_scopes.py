@@ -161,7 +161,7 @@ def test_metrics_take_numbers_of_every_kind(finish):
 
 @pytest.mark.filterwarnings("error")
 def test_a_tensor_metric_keeps_no_graph_alive(finish):
-    import torch
+    torch = pytest.importorskip("torch")
 
     weights = torch.ones(3, requires_grad=True)
     loss = (weights * 2).sum()

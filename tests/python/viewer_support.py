@@ -4,8 +4,6 @@ import subprocess
 import sys
 from urllib.parse import parse_qsl, urlsplit
 
-from playwright.sync_api import sync_playwright
-
 PATIENCE_MS = 60_000
 GUTTER = 96
 
@@ -99,6 +97,8 @@ def serving(run, *options):
 
 @contextlib.contextmanager
 def chromium():
+    from playwright.sync_api import sync_playwright  # other interpreters' tests go without
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         yield browser
