@@ -1,5 +1,6 @@
 # Each target sets up what it needs, in .venv and build/.
 PYTHON ?= python3
+CLANG ?= clang++-19
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export DENO_NO_UPDATE_CHECK := 1
@@ -9,7 +10,13 @@ ON_GPU := PYTHONPATH=$(CURDIR)/build/gpu/site:$(CURDIR)/tests/python $(PYTHON)
 PEERS := $(patsubst tests/peers/requirements-%.txt,build/peers/%.installed,$(wildcard tests/peers/requirements-*.txt))
 CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 
-.PHONY: demo test test-cpp test-python test-gpu test-peers test-platforms lint format bench accuracy screenshot build clean
+SANITIZE_address := address,undefined,fuzzer-no-link
+SANITIZE_thread := thread
+export UBSAN_OPTIONS := halt_on_error=1:print_stacktrace=1
+export TSAN_OPTIONS := die_after_fork=0
+
+.PHONY: demo test test-cpp test-python test-gpu test-peers test-platforms test-pythons fuzz stress
+.PHONY: lint format bench accuracy screenshot build clean
 
 demo: .venv/build.installed
 	$(INSTALL) -Cbuild-dir=build/demo
@@ -19,7 +26,7 @@ demo: .venv/build.installed
 test: test-cpp test-python lint
 
 build: .venv/dev.installed
-	tools/need-packages googletest mpi chromium
+	tools/need-packages googletest mpi chromium locales
 	$(INSTALL) -Cbuild-dir=build/dev -Cinstall.strip=false \
 	  -Ccmake.define.STEPSCOPE_DEVELOP=ON -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 
@@ -28,6 +35,27 @@ test-cpp: build
 
 test-python: build
 	$(BIN)/pytest --quiet --numprocesses 2
+
+# `address` or `thread`.
+sanitize-%: .venv/dev.installed
+	tools/need-packages googletest clang=$(CLANG)
+	$(BIN)/cmake -B build/$* -G Ninja -DSTEPSCOPE_DEVELOP=ON -DCMAKE_BUILD_TYPE=Sanitize \
+	  -DCMAKE_CXX_COMPILER=$(CLANG) -DPython_EXECUTABLE=$(BIN)/python \
+	  -DCMAKE_CXX_FLAGS='-fsanitize=$(SANITIZE_$*) -D_GLIBCXX_ASSERTIONS -O1 -gline-tables-only'
+	$(BIN)/cmake --build build/$* --target cpp_tests
+	$(BIN)/ctest --test-dir build/$* --output-on-failure --parallel 2 --no-tests=error \
+	  --exclude-regex ^Header
+
+fuzz: build sanitize-address
+	$(BIN)/cmake --build build/address --target fuzz_readers
+	$(BIN)/pytest --quiet --numprocesses 2 -rP tests/fuzz
+
+stress: export STRESS := full
+stress: build fuzz sanitize-thread test-pythons
+	$(BIN)/pytest --quiet --numprocesses 2 tests/stress
+
+test-pythons: build
+	$(BIN)/python tools/other_pythons.py build/dev
 
 # Offline, with the interpreter's own packages.
 test-gpu:
@@ -68,7 +96,7 @@ format: .venv/dev.installed
 	$(BIN)/ruff format --quiet
 	$(BIN)/deno fmt --quiet
 
-bench: build .venv/bench.installed $(PEERS)
+bench: build .venv/bench.installed $(PEERS) build/rivals/installed
 	$(BIN)/python bench/run.py build/dev
 
 accuracy: build
@@ -89,6 +117,13 @@ clean:
 build/peers/%.installed: tests/peers/requirements-%.txt | .venv/bin/pip
 	rm -rf build/peers/$*
 	$(BIN)/pip install --quiet --no-deps --target build/peers/$* --requirement $<
+	touch $@
+
+build/rivals/installed: bench/requirements-rivals.txt | .venv/bin/pip
+	rm -rf build/rivals
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/rivals/tracy --channel conda-forge \
+	  tracy-profiler-client=0.13.1
+	$(BIN)/pip install --quiet --no-deps --target build/rivals/traceml --requirement $<
 	touch $@
 
 .venv/dev.installed: .venv/build.installed

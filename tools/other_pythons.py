@@ -1,0 +1,103 @@
+"""Runs the tests on other interpreters and on the oldest PyTorch, all from conda-forge.
+
+Only the bindings are compiled for each; the engine is that of the given development build.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import nanobind
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Those that depend on the interpreter.
+CORE = (
+    *("auto_stacks", "beside_other_tools", "calls", "children", "kills", "patch", "profile"),
+    *("recording", "report", "run_command", "scopes", "steps", "vor"),
+)
+TORCH = ("auto_steps", "torch", "torch_modules", "torch_profiler")
+
+
+@dataclass
+class Environment:
+    packages: tuple[str, ...]
+    tests: tuple[str, ...] = CORE
+
+
+ENVIRONMENTS = {
+    "3.10": Environment(("python=3.10", "pytorch-cpu=2.4"), CORE + TORCH),
+    "3.12": Environment(("python=3.12",)),
+    "3.13": Environment(("python=3.13",)),
+    "3.14t": Environment(("python-freethreading=3.14",)),
+}
+TEST_PACKAGES = ("coverage", "hypothesis", "pandas", "pyarrow", "pytest", "pytest-xdist")
+
+
+def run(*command: str | Path) -> None:
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def create(home: Path, packages: tuple[str, ...]) -> None:
+    done = home / "installed"
+    if done.exists() and done.read_text() == repr(packages + TEST_PACKAGES):
+        return
+    shutil.rmtree(home, ignore_errors=True)
+    run("micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", "pip", *packages)
+    run(home / "bin" / "python", "-m", "pip", "install", "--quiet", *TEST_PACKAGES)
+    done.write_text(repr(packages + TEST_PACKAGES))
+
+
+def install(home: Path, engine: Path) -> None:
+    python = home / "bin" / "python"
+    ask = "import sysconfig; print(sysconfig.get_path('platlib'), end='')"
+    package = Path(subprocess.check_output([python, "-c", ask], text=True), "stepscope")
+    settings = {
+        "STEPSCOPE_ENGINE": engine,
+        "Python_EXECUTABLE": python,
+        "nanobind_DIR": nanobind.cmake_dir(),
+        "CMAKE_CXX_FLAGS_RELEASE": "-O0",
+        "CMAKE_INSTALL_LIBDIR": "lib",
+    }
+    options = [f"-D{name}={value}" for name, value in settings.items()]
+    run("cmake", "-S", ROOT, "-B", home / "build", "-G", "Ninja", *options)
+    subprocess.run(["cmake", "--build", home / "build", "--", "--quiet"], check=True)
+    shutil.rmtree(package, ignore_errors=True)
+    shutil.copytree(ROOT / "python" / "stepscope", package)
+    run("cmake", "--install", home / "build", "--prefix", package)
+
+
+def passes(home: Path, tests: tuple[str, ...]) -> bool:
+    files = [f"tests/python/test_{name}.py" for name in tests]
+    command = [str(home / "bin" / "python"), "-m", "pytest", "--quiet", "-n2", *files]
+    # Else a free-threaded one says in every process that it has turned the GIL on.
+    environment = os.environ | ({"PYTHON_GIL": "1"} if home.name.endswith("t") else {})
+    return subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the CMake build directory")
+    parser.add_argument("--only", nargs="+", choices=ENVIRONMENTS, default=list(ENVIRONMENTS))
+    options = parser.parse_args()
+    failed = []
+    for name in options.only:
+        print(*ENVIRONMENTS[name].packages, flush=True)
+        home = ROOT / "build" / "pythons" / name
+        create(home, ENVIRONMENTS[name].packages)
+        install(home, options.build.resolve())
+        if not passes(home, ENVIRONMENTS[name].tests):
+            failed.append(name)
+    if failed:
+        print("Failed on", *failed, file=sys.stderr)
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
