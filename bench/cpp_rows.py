@@ -30,6 +30,13 @@ def burst(places: Places) -> Iterator[Result]:
         yield Result("Unpaced burst", "50 M scopes, none dropped", rate / 1e6, "M/s")
 
 
+def worst_scope(places: Places) -> Iterator[Result]:
+    us = {name: ns / 1e3 for name, ns in places.native("checkpoint").items()}
+    for key, what in (("p99.99", "p99.99"), ("max", "the slowest of 10 M")):
+        figures = f"two clock reads {us[f'clock_{key}']:,.1f} us"
+        yield Result(f"C++ scope beside a checkpoint, {what}", figures, us[f"scope_{key}"], "us")
+
+
 def memory(places: Places) -> Iterator[Result]:
     megabytes = {name: size / 1e6 for name, size in places.native("memory").items()}
     figures = f"{megabytes['1M']:.2f} MB after 1 M scopes, then 10 M"

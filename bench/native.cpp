@@ -1,10 +1,10 @@
 // The C++ side of the benchmarks. `bench_native MODE RUN` prints one line of JSON.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <fstream>
 #include <map>
 #include <random>
 #include <stepscope/stepscope.hpp>
@@ -12,32 +12,13 @@
 #include <vector>
 
 #include "record/clock.hpp"
+#include "timing.hpp"
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using Results = std::map<std::string, double>;
+using namespace stepscope::bench;
 using stepscope::record::read_cpu_counter;
 using namespace std::chrono_literals;
-
-double ns_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
-}
-
-template <class Body>
-[[gnu::noinline]] double ns_each(int count, Body body) {
-  const auto start = Clock::now();
-  for (int i = 0; i < count; ++i) {
-    body();
-    asm volatile("" ::: "memory");
-  }
-  return ns_since(start) / count;
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 const auto one_scope = [] { STEPSCOPE_SCOPE("scope"); };
 const auto two_reads = [] {
@@ -89,11 +70,42 @@ Results flat_out(const std::string& run) {
   return {{"rate", 1e9 / ns_each(50'000'000, one_scope)}};
 }
 
-double resident_bytes() {
-  double size = 0;
-  double pages = 0;
-  std::ifstream("/proc/self/statm") >> size >> pages;
-  return pages * getpagesize();
+// A thread writes and syncs files of 256 MB beside the capture, while this one times each scope,
+// and in turns with them nothing at all: the machine holds up any code now and then.
+Results beside_a_checkpoint(const std::string& run) {
+  stepscope::start(run);
+  const std::string path = run + "/checkpoint";
+  std::jthread saver([&](const std::stop_token& token) {
+    const std::vector<char> block(8 << 20, 'w');
+    while (!token.stop_requested()) {
+      const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+      for (int i = 0; i < 32; ++i) {
+        if (write(file, block.data(), block.size()) < 0) std::abort();
+      }
+      fsync(file);
+      close(file);
+    }
+    unlink(path.c_str());
+  });
+  constexpr int kCount = 10'000'000;
+  std::map<std::string, std::vector<float>> times{{"scope", std::vector<float>(kCount)},
+                                                  {"clock", std::vector<float>(kCount)}};
+  std::vector<float>& scopes = times["scope"];
+  std::vector<float>& clocks = times["clock"];
+  const auto start = Clock::now();
+  for (size_t i = 0; i < kCount; ++i) {
+    scopes[i] = static_cast<float>(ns_each(1, one_scope));
+    clocks[i] = static_cast<float>(ns_each(1, two_reads));
+    while (Clock::now() < start + i * 1us) {
+    }
+  }
+  Results results;
+  for (auto& [name, values] : times) {
+    std::ranges::sort(values);
+    results[name + "_p99.99"] = values[kCount - kCount / 10'000];
+    results[name + "_max"] = values.back();
+  }
+  return results;
 }
 
 Results memory(const std::string& run) {
@@ -134,17 +146,13 @@ int main(int argc, char** argv) try {
       {"scope", scope_cost},
       {"sustained", sustained},
       {"flat-out", flat_out},
+      {"checkpoint", beside_a_checkpoint},
       {"memory", memory},
       {"long-run", long_run<false>},
       {"long-run-metrics", long_run<true>},
       {"short-run-metrics", long_run<true, 10'000>}};
   if (argc != 3) throw std::invalid_argument("usage: bench_native MODE RUN");
-  const char* separator = "";
-  std::printf("{");
-  for (const auto& [name, value] : modes.at(argv[1])(argv[2])) {
-    std::printf("%s\"%s\": %f", std::exchange(separator, ", "), name.c_str(), value);
-  }
-  std::printf("}\n");
+  print(modes.at(argv[1])(argv[2]));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -18,6 +18,7 @@ import neuralqx_rows
 import nvalchemi_rows
 import python_rows
 import rank_rows
+import rival_rows
 import stormlog_rows
 import viewer_rows
 import vor_rows
@@ -30,10 +31,13 @@ BENCHMARKS = [
     python_rows.whole_step,
     cpp_rows.sustained,
     cpp_rows.burst,
+    cpp_rows.worst_scope,
     python_rows.disk,
     python_rows.disk_of_long_steps,
     cpp_rows.memory,
     auto_rows.auto_step,
+    rival_rows.tracy,
+    rival_rows.traceml,
     command_rows.report,
     rank_rows.many_ranks,
     viewer_rows.viewer,
