@@ -35,9 +35,11 @@ def is_being_spawned() -> bool:
 
 
 def _exit(status: int) -> NoReturn:
-    _frameworks.before_stop()
-    _record.stop("", status)
-    _real_exit(status)
+    try:
+        _frameworks.before_stop()
+        _record.stop("", status)
+    finally:  # or Ctrl-C would send the child on through its parent's code
+        _real_exit(status)
 
 
 def watch_exit_if_child() -> None:

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <future>
 
 #include "journal/drain.hpp"
 #include "os/descriptor.hpp"
@@ -23,6 +24,7 @@ namespace fs = std::filesystem;
 constexpr int64_t kKeepOrphanSeconds = int64_t{24} * 60 * 60;
 constexpr int64_t kKeepUnbornSeconds = 60;
 constexpr int kLiveAttempts = 8;
+constexpr std::chrono::seconds kSalvagePatience{1};
 
 class FoundJournal {
  public:
@@ -162,6 +164,24 @@ void salvage(const fs::path& path) {
             save_beside(journal.capture(), tail);
   }
   if (saved || journal.expired()) unlink(path.c_str());
+}
+
+void salvage_others(const fs::path& directory, const fs::path& own) {
+  const auto deadline = std::chrono::steady_clock::now() + kSalvagePatience;
+  std::vector<fs::path> others = list_journals(directory);
+  if (std::erase(others, own); others.empty()) return;
+  const auto done = std::make_shared<std::promise<int64_t>>();
+  std::future<int64_t> thread = done->get_future();
+  const bool started = os::start_thread("stepscope-save", [others, done] {
+    try {
+      std::ranges::for_each(others, salvage);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next recording will
+    }
+    done->set_value(os::thread_id());
+  });
+  if (started && thread.wait_until(deadline) == std::future_status::ready) {
+    os::wait_until_gone(thread.get(), deadline);
+  }
 }
 
 }  // namespace stepscope::journal

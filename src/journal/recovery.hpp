@@ -29,4 +29,8 @@ std::vector<std::filesystem::path> list_journals(const std::filesystem::path& di
 // If the journal's process is dead, saves the tail in its run and removes the journal.
 void salvage(const std::filesystem::path& path);
 
+// Salvages all but `own` on another thread, and waits only a moment: their runs may be on a file
+// system that hangs.
+void salvage_others(const std::filesystem::path& directory, const std::filesystem::path& own);
+
 }  // namespace stepscope::journal

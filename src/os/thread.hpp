@@ -1,8 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <mutex>
 #include <string>
 
 namespace stepscope::os {
@@ -19,6 +21,12 @@ void name_this_thread(const char* name);
 
 // The kernel counts a thread for a moment after its last instruction.
 void wait_until_gone(int64_t thread, std::chrono::steady_clock::time_point deadline);
+
+// Waits for a thread that clears `running` under the lock as it ends. Then forgets its id,
+// `thread`.
+bool await_end(std::unique_lock<std::mutex> lock, std::condition_variable& changed,
+               const bool& running, int64_t& thread,
+               std::chrono::steady_clock::time_point deadline);
 
 int usable_cores();
 

@@ -23,15 +23,16 @@ thread_local std::string start_error;
 
 // What this thread could not write for lack of room is tried again once there is some.
 bool flush_with_backlog(bool even_without) {
+  const auto patience = even_without ? Writer::kFlushPatience : Writer::kStopPatience;
   const std::shared_ptr<Writer> writer = Recorder::get().writer();
   if (!writer) return true;
   if (const auto poller = even_without ? Recorder::get().device_poller() : nullptr) poller->flush();
   Producer* producer = this_thread.producer != nullptr ? Producer::ready(true) : nullptr;
   if (producer != nullptr && !producer->write_backlog() &&
-      !(writer->flush() && producer->write_backlog())) {
+      !(writer->flush(patience) && producer->write_backlog())) {
     return false;
   }
-  return !even_without || writer->flush();
+  return !even_without || writer->flush(patience);
 }
 
 void stop(const format::Ending& ending, bool exiting = false) noexcept {
@@ -42,14 +43,36 @@ void stop(const format::Ending& ending, bool exiting = false) noexcept {
   });
 }
 
+void at_exit(const format::Ending& ending) noexcept {
+  if (!Shield::is_up()) {
+    stop(ending, true);
+  } else if (const Producer* producer = this_thread.producer;
+             producer != nullptr && current_recording != 0 &&
+             this_thread.cursor.recording == current_recording) {
+    guarded([&] { producer->shared().journal.note_ending(ending); });  // a reader saves the rest
+  }
+}
+
+void before_fork() {
+  if (!Shield::is_up()) Recorder::get().before_fork();
+}
+
+void after_fork(bool in_child) {
+  if (!Shield::is_up()) {
+    Recorder::get().after_fork(in_child);
+  } else if (in_child) {
+    current_recording = 0;
+    this_thread = {};
+  }
+}
+
 // The library is never unloaded, so these hooks stay valid.
 [[gnu::constructor]] void on_load() {
-  pthread_atfork([] { Recorder::get().before_fork(); }, [] { Recorder::get().after_fork(false); },
-                 [] { Recorder::get().after_fork(true); });
+  pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
 #ifdef __GLIBC__
-  on_exit([](int status, void* /*unused*/) { stop({.exit_code = status & 0xff}, true); }, nullptr);
+  on_exit([](int status, void* /*unused*/) { at_exit({.exit_code = status & 0xff}); }, nullptr);
 #else
-  std::atexit([] { stop({}, true); });
+  std::atexit([] { at_exit({}); });
 #endif
   choose_annotations();
   try {
@@ -62,6 +85,7 @@ void stop(const format::Ending& ending, bool exiting = false) noexcept {
 }  // namespace
 
 int stepscope_start(const char* path) noexcept {
+  const Shield shield;
   try {
     choose_annotations();
     Recorder::get().start(path == nullptr ? "" : path);

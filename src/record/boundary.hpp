@@ -27,18 +27,35 @@ inline format::Site site_of(const stepscope_scope_info& info) {
 
 [[gnu::cold]] void switch_off_after_exception() noexcept;
 
-// Neither an exception nor a changed errno reaches the program, and pthread_cancel() waits.
+// While it lives, pthread_cancel() waits. No changed errno reaches the program.
+class Shield {
+ public:
+  Shield() {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+    ++depth;
+  }
+  Shield(const Shield&) = delete;
+  Shield& operator=(const Shield&) = delete;
+  ~Shield() {
+    --depth;
+    pthread_setcancelstate(cancel_state_, nullptr);
+    errno = saved_errno_;
+  }
+
+  // Seen from a hook for exit or fork: a signal handler has interrupted a call that may hold a
+  // lock.
+  static bool is_up() { return depth > 0; }
+
+ private:
+  static inline constinit thread_local int depth = 0;
+  int saved_errno_ = errno;
+  int cancel_state_ = 0;
+};
+
+// No exception reaches the program either.
 template <class Call>
 auto guarded(Call call) noexcept -> decltype(call()) {
-  struct Shield {
-    int saved_errno = errno;
-    int cancel_state = 0;
-    Shield() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); }
-    ~Shield() {
-      pthread_setcancelstate(cancel_state, nullptr);
-      errno = saved_errno;
-    }
-  } const shield;
+  const Shield shield;
   try {
     return call();
   } catch (const std::exception&) {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "probe/library.hpp"
+#include "record/boundary.hpp"
 #include "record/problem.hpp"
 #include "record/settings.hpp"
 
@@ -186,7 +187,9 @@ void Recorder::leave_drivers_before_exit() {
   // Around NVML's start, and again once CUDA has started.
   static std::array<std::atomic<uint64_t>, 2> calls{};
   if (calls.at(probe::cuda::running() ? 1 : 0)++ >= 3) return;
-  std::atexit([] { get().stop_probes(true); });
+  std::atexit([] {
+    if (!Shield::is_up()) get().stop_probes(true);
+  });
 }
 
 std::pair<std::shared_ptr<Rings>, uint32_t> Recorder::join(bool open) {

@@ -72,10 +72,7 @@ void Sampler::pause() {
   std::unique_lock lock(mutex_);
   ++pauses_;
   changed_.notify_all();
-  if (!changed_.wait_until(lock, deadline, [&] { return !running_; })) return;
-  const int64_t tid = std::exchange(tid_, 0);
-  lock.unlock();
-  os::wait_until_gone(tid, deadline);
+  os::await_end(std::move(lock), changed_, running_, tid_, deadline);
 }
 
 void Sampler::resume() {

@@ -13,8 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kFlushPatience = 30s;
-constexpr auto kStopPatience = 5s;
 constexpr auto kPausePatience = 100ms;
 
 bool may_pass(int error) {
@@ -116,17 +114,15 @@ int Writer::pump(bool everything, const std::optional<format::Ending>& ending) {
 
 void Writer::save_dead_journals() {
   if (plan_.dead_journals.empty()) return;
-  for (const auto& path : journal::list_journals(std::exchange(plan_.dead_journals, {}))) {
-    if (path != rings_->journal.path()) journal::salvage(path);
-  }
+  journal::salvage_others(std::exchange(plan_.dead_journals, {}), rings_->journal.path());
 }
 
-bool Writer::flush() {
+bool Writer::flush(std::chrono::seconds patience) {
   std::unique_lock lock(mutex_);
   const uint64_t asked = ++flushes_asked_;
   if (launch() != 0) return false;
   rings_->wakeup.ring();
-  return changed_.wait_for(lock, kFlushPatience, [&] { return done_ || flushes_done_ >= asked; }) &&
+  return changed_.wait_for(lock, patience, [&] { return done_ || flushes_done_ >= asked; }) &&
          last_error_ == 0;
 }
 
@@ -147,10 +143,7 @@ void Writer::pause() {
   std::unique_lock lock(mutex_);
   ++pauses_;
   rings_->wakeup.ring();
-  if (!changed_.wait_until(lock, deadline, [&] { return !running_; })) return;
-  const int64_t tid = std::exchange(tid_, 0);
-  lock.unlock();
-  os::wait_until_gone(tid, deadline);
+  os::await_end(std::move(lock), changed_, running_, tid_, deadline);
 }
 
 void Writer::resume() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -14,6 +15,9 @@ namespace stepscope::record {
 // file system that hangs cannot hang the program.
 class Writer : public std::enable_shared_from_this<Writer> {
  public:
+  static constexpr std::chrono::seconds kFlushPatience{30};
+  static constexpr std::chrono::seconds kStopPatience{5};
+
   struct Plan {
     int64_t interval_ms = 0;
     size_t scopes_cap = 0;                // in bytes; 0 for none
@@ -27,7 +31,7 @@ class Writer : public std::enable_shared_from_this<Writer> {
 
   // With `create_now`, creates the capture on this thread. Throws StartError.
   void start(bool create_now);
-  bool flush();
+  bool flush(std::chrono::seconds patience);
   void stop(const format::Ending& ending);
 
   // Ends the thread for the moment of a fork, if it is not stuck.

@@ -47,11 +47,7 @@ bool Watchdog::stop() {
   std::unique_lock lock(mutex_);
   wanted_ = false;
   changed_.notify_all();
-  if (!changed_.wait_until(lock, deadline, [&] { return !running_; })) return false;
-  const int64_t tid = std::exchange(tid_, 0);
-  lock.unlock();
-  os::wait_until_gone(tid, deadline);
-  return true;
+  return os::await_end(std::move(lock), changed_, running_, tid_, deadline);
 }
 
 }  // namespace stepscope::watch

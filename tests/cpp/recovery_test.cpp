@@ -1,3 +1,4 @@
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -85,6 +86,37 @@ TEST_F(Recovery, AKillAtAnyMomentLosesAndRepeatsNoStep) {
     const Numbers seen = numbers(steps(), "step");
     ASSERT_GE(std::ssize(seen), stored);
     ASSERT_EQ(seen, first_numbers(seen.size()));
+  }
+}
+
+// The loop is nearly always inside a step's edge, which holds a lock.
+TEST_F(Recovery, ASignalHandlerMayForkAndExit) {
+  for (int round = 0; round < 20; ++round) {
+    run_path = root / std::to_string(round);
+    const pid_t child = fork();
+    ASSERT_GE(child, 0);
+    if (child == 0) {
+      alarm(60);
+      if (stepscope_start(run_path.c_str()) != 0) _exit(1);
+      static_cast<void>(std::signal(SIGVTALRM, [](int /*signal*/) {
+        // NOLINTBEGIN(bugprone-signal-handler,concurrency-mt-unsafe): as programs do
+        if (fork() == 0) _exit(0);
+        wait(nullptr);
+        std::exit(7);
+        // NOLINTEND(bugprone-signal-handler,concurrency-mt-unsafe)
+      }));
+      for (int step = 0;; ++step) {
+        STEPSCOPE_STEP();
+        const itimerval soon{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_usec = 500}};
+        if (step == 1000) setitimer(ITIMER_VIRTUAL, &soon, nullptr);
+      }
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    ASSERT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == 7) << status;
+    const read::Ending ending = open().processes().front()->ending;
+    EXPECT_EQ(ending.exit_code, 7);
+    EXPECT_GE(ending.last_finished.value().number, 999);
   }
 }
 

@@ -119,6 +119,23 @@ def test_fork_while_other_threads_record(programs, path):
     assert processes(path) == [("main", "finished")] + [("worker", "finished")] * 30
 
 
+def test_a_child_exits_even_if_ending_its_recording_is_interrupted(programs):
+    source = """
+        ss.start("run")
+        def interrupt(frame, event, argument):
+            if frame.f_code.co_name == "before_stop":
+                raise KeyboardInterrupt
+        try:
+            if os.fork() == 0:
+                sys.setprofile(interrupt)
+                os._exit(7)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+        finally:
+            print("only the parent")
+    """
+    assert programs.run(source).stdout == "7\nonly the parent\n"
+
+
 def test_a_child_does_not_keep_a_dead_parent_looking_alive(programs, path):
     source = """
         ss.start("run")

@@ -80,7 +80,7 @@ def python(code, **variables):
     return subprocess.run(words, env=os.environ | variables)
 python("ss.start('small/run'); ss.mark_step(); os.kill(os.getpid(), 9)")
 subprocess.run(["mount", "-o", "remount,ro,bind", "small"], check=True)
-print(ss.open("small/run").steps().num_rows)
+print(len(ss.open("small/run").steps()["duration_ns"].drop_null()))
 python("ss.mark_step()", STEPSCOPE_RECORD="small/other").check_returncode()
 ss.start("small/run")
 """

@@ -12,7 +12,7 @@ from support import PATIENCE
 from vor_files import header
 
 MEMORY_CAP = 1 << 30
-CPU_SECONDS = 60  # where none needs one, and a quadratic reader would need hours
+CPU_SECONDS = 60  # where none needs two, and a quadratic reader would need hours
 
 
 def crc32c(data):

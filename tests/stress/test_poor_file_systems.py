@@ -70,6 +70,17 @@ def test_an_exit_while_writes_hang_leaves_the_rest_in_the_journal(programs, path
     assert not list(journals.iterdir())
 
 
+def test_a_dead_run_on_a_hanging_file_system_does_not_hold_up_another(programs, path, tmp_path):
+    dead = tmp_path / "dead"
+    programs.run("ss.start('dead'); ss.mark_step(); os.kill(os.getpid(), 9)", status=-9)
+    source = "ss.start('run'); begin_outage(); steps(10); assert ss.flush(); print(made)"
+    (tmp_path / "outage").touch()
+    result = programs.run(STEPS + source, **poor(dead))
+    assert result.stderr == ""
+    assert rows(ss.open(path).steps(), "step") == list(range(int(result.stdout)))
+    assert rows(ss.open(dead).steps(), "step")[0] == 0
+
+
 def test_a_file_system_that_refuses_mmap(programs, path):
     path.mkdir()
     result = programs.run(
