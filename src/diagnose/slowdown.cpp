@@ -129,7 +129,7 @@ Times code_time(const Ledger& ledger) {
 
 // As when a cache fills.
 bool is_long_warm_up(const Ledger& ledger, const Level& level) {
-  return !level.drifts && level.is_early() && level.end < ledger.loop.size();
+  return !level.drifts && level.is_early() && level.end <= ledger.loop.size() / 2;
 }
 
 bool counts(const Ledger& ledger, const Level& level) {

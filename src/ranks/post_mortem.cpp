@@ -45,17 +45,20 @@ bool lost_a_peer(std::string_view message) {
          });
 }
 
-bool was_waiting(const Process& process, bool collectives_have_scopes) {
+bool gave_up_waiting(const Process& process) {
   const read::Ending& ending = process.ending;
   if (ending.state == State::exception) return lost_a_peer(ending.message);
   // Its launcher killed it while that error was on its way up.
   constexpr int64_t kUnwinding = 30'000'000'000;
-  if (const auto raised = process.time("collective_error_ns");
-      raised && ending.state == State::killed && ending.last_seen - kUnwinding < *raised &&
-      lost_a_peer(process.text("collective_error"))) {
-    return true;
-  }
-  if (ending.open.empty()) return false;
+  const auto raised = process.time("collective_error_ns");
+  return raised && ending.state == State::killed && ending.last_seen - kUnwinding < *raised &&
+         lost_a_peer(process.text("collective_error"));
+}
+
+bool was_waiting(const Process& process, bool collectives_have_scopes) {
+  const read::Ending& ending = process.ending;
+  if (gave_up_waiting(process)) return true;
+  if (ending.state == State::exception || ending.open.empty()) return false;
   const read::Activity& own = ending.open.front();
   return own.in_collective || (!collectives_have_scopes && !own.scopes.empty() &&
                                own.scopes.back().ends_with("backward"));
@@ -116,7 +119,7 @@ std::optional<PostMortem> examine(const Job& job) {
       if (process->ending.state == State::finished) left.push_back(process);
     } else if (was_waiting(*process, scoped) && !process->ending.out_of_memory) {
       found.waiting.push_back(process->rank);
-      waited_in_vain = waited_in_vain || hangs || process->ending.state == State::exception;
+      waited_in_vain = waited_in_vain || hangs || gave_up_waiting(*process);
     } else {
       if (hangs) hung.push_back(process);
       if (!hangs && !was_told_to_stop(*process)) failed.push_back(process);

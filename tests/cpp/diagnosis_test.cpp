@@ -347,6 +347,11 @@ TEST_F(Diagnose, ACacheThatFillsSoonAfterTheStartIsWarmUp) {
   EXPECT_THAT(found([](Turn& turn) { turn.unscoped += within(turn, 4, 150) ? 2 : 0; }), IsEmpty());
 }
 
+TEST_F(Diagnose, WhatLastsForMostOfTheRunIsNoWarmUp) {
+  found([](Turn& turn) { turn.unscoped += within(turn, 4, 280) ? 2 : 0; });
+  EXPECT_EQ(first().kind, "slowdown");
+}
+
 TEST_F(Diagnose, BatchesLoadedAheadDoNotMakeASteadyWaitAnEpisode) {
   found([](Turn& turn) { turn.data = turn.number < 6 ? 0.9 : 5; }, {{"loader_workers", "1"}});
   EXPECT_EQ(evidence<std::string>("pattern"), "steady");

@@ -149,6 +149,20 @@ def test_the_rank_that_failed_first_is_named(torchrun, path, death, lingering):
     assert "Only waiting, in a collective: ranks 0, 2" in said
 
 
+def test_a_rank_that_left_is_named_if_the_others_die_amid_their_error(torchrun, path):
+    source = """
+    import sys
+    sys.excepthook = lambda *_: os.kill(os.getpid(), 9)
+    def visit(rank, step):
+        if (rank, step) == (1, 12):
+            __import__("stepscope").stop()
+            os._exit(0)
+    """
+    torchrun(source, succeeds=False)
+    (found,) = report(path)["post_mortems"]
+    assert (found["first"]["rank"], found["first"]["how"]) == (1, "left")
+
+
 def test_a_restart_shows_its_downtime_and_redone_steps(torchrun, path):
     source = """
     import stepscope as ss
