@@ -111,9 +111,11 @@ class Reader {
 
   // Some versions of PyTorch leave the quotes in a name unescaped.
   bool find_next_event() {
-    for (;;) {
+    for (size_t skipped = 0; skipped <= kLargestValue;) {
       const size_t brace = stream_.rest().find('}');
-      stream_.consume(brace == std::string_view::npos ? stream_.rest().size() : brace + 1);
+      const size_t size = brace == std::string_view::npos ? stream_.rest().size() : brace + 1;
+      stream_.consume(size);
+      skipped += size;
       if (brace == std::string_view::npos && !stream_.extend()) return false;
       if (brace == std::string_view::npos) continue;
       const bool found = attempt([](JsonCursor& json) {
@@ -129,6 +131,7 @@ class Reader {
       });
       if (found) return true;
     }
+    return false;
   }
 
   TextStream& stream_;
