@@ -10,6 +10,7 @@ from ._profile import profile
 from ._record import (
     Scope,
     Span,
+    Step,
     begin,
     enabled,
     event,
@@ -62,6 +63,7 @@ __all__ = [
     "Scope",
     "Span",
     "StageTimer",
+    "Step",
     "Steps",
     "__version__",
     "begin",

@@ -15,7 +15,8 @@ def watch() -> None:
 
 def _adopt(name: str) -> None:
     global _any_seen
-    from . import _devices
+    # Not later, in the loop: torch.profiler's stacks point into a module's code after it is freed.
+    from . import _devices, _ranks  # noqa: F401
 
     if name == "torch._dynamo":
         from .frameworks import _dynamo

@@ -147,7 +147,7 @@ def _at_least_one(name: str, value: int) -> int:
 
 def csv_path(name: str, path: str | os.PathLike[str]) -> str:
     """Absolute, as the program may change its directory."""
-    text = os.fsdecode(path)
+    text = os.path.expanduser(os.fsdecode(path))
     if not text or "\0" in text or os.path.isdir(text):
         raise ValueError(f"{name} must name a file, not {text!r}")
     return os.path.abspath(text)

@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> int:
     opened = Run(options.run, options.attempt)
     with progress_bar("exporting") as (show, _):
         warnings = opened._export(
-            options.output,
+            os.path.expanduser(options.output),
             options.format,
             options.steps,
             options.ranks,

@@ -13,7 +13,9 @@ _NS_PER_UNIT = {"ms": 1e6, "s": 1e9, "m": 60e9, "h": 3600e9, "d": 86400e9}
 
 def add_run_arguments(parser: argparse.ArgumentParser, *, steps: bool) -> None:
     parser.add_argument(
-        "run", metavar="RUN", help="a run's directory, one .steps file, or a torch.profiler trace"
+        "run",
+        metavar="RUN",
+        help="a run's directory, one .steps or .vor file, or a torch.profiler trace",
     )
     parser.add_argument("--attempt", help="a number, an id or 'all' (default: the latest)")
     parser.add_argument("--ranks", help="only these ranks, such as 0 or 0-3,8")

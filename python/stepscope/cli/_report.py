@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 
 from ._json import print_json
@@ -44,7 +45,7 @@ def run(options: argparse.Namespace) -> int:
         from .._output import whole_file
         from .._viewer._file import as_page
 
-        with whole_file(options.html) as file:
+        with whole_file(os.path.expanduser(options.html)) as file:
             file.write(as_page(opened, options.ranks, report).encode())
     if options.json:
         sort_operators(report["operators"], options.sort_operators)

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("run", metavar="RUN", help="the directory that the job records into")
     add("--steps", type=int, default=3, metavar="N", help="how many to trace (default: 3)")
     add("--warmup", type=int, default=1, metavar="N", help="how many pass first (default: 1)")
-    add("--name", help="count only the steps of this name")
+    add("--step-name", "--name", dest="name", help="count only the steps of this name")
     add("--ranks", help="only these ranks, such as 0 or 0-3,8")
     add("--attempt", help="a number, an id or 'all' (default: the latest)")
     add("--shapes", action="store_true", help="record the shapes of inputs")
