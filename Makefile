@@ -36,12 +36,12 @@ test-cpp: build
 test-python: build
 	$(BIN)/pytest --quiet --numprocesses 2
 
-# `address` or `thread`.
+# `address` or `thread`. Warnings are off, as Clang has some for GCC 12's own headers.
 sanitize-%: .venv/dev.installed
 	tools/need-packages googletest clang=$(CLANG)
 	$(BIN)/cmake -B build/$* -G Ninja -DSTEPSCOPE_DEVELOP=ON -DCMAKE_BUILD_TYPE=Sanitize \
 	  -DCMAKE_CXX_COMPILER=$(CLANG) -DPython_EXECUTABLE=$(BIN)/python \
-	  -DCMAKE_CXX_FLAGS='-fsanitize=$(SANITIZE_$*) -D_GLIBCXX_ASSERTIONS -O1 -gline-tables-only'
+	  -DCMAKE_CXX_FLAGS='-fsanitize=$(SANITIZE_$*) -D_GLIBCXX_ASSERTIONS -O1 -gline-tables-only -w'
 	$(BIN)/cmake --build build/$* --target cpp_tests
 	$(BIN)/ctest --test-dir build/$* --output-on-failure --parallel 2 --no-tests=error \
 	  --exclude-regex ^Header

@@ -29,7 +29,8 @@ std::string_view TreeRow::kind_name() const {
 
 std::string_view TreeRow::timing() const {
   if (calls > 0 && measures.synced_calls == calls) return "synced";
-  const bool host_work = cat == "data" || cat == "idle" || cat == "checkpoint" || cat == "compile";
+  const bool host_work =
+      cat == "data" || cat == "idle" || cat == "checkpoint" || cat == "compile" || cat == "gc";
   const bool queues = measures.device_calls > 0 || (beside_async_device && !host_work);
   return kind == Kind::scope && queues ? "dispatch" : "host";
 }

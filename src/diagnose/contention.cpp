@@ -26,10 +26,25 @@ void add_waits_of_other_threads(Ledger& ledger, Times& lost) {
   });
 }
 
+// A lasting wait stretches a pause like all else, but did not cause it. Returns what it took.
+double take_share_of_pauses(Ledger& ledger, int64_t from, int64_t until, double share,
+                            Times& lost) {
+  double all = 0;
+  for (Column& column : ledger.loop.columns) {
+    if (!column.is_pause()) continue;
+    ledger.for_each_row(from, until, [&](size_t row, double part) {
+      const float taken = column.ns[row] * static_cast<float>(std::min(share, 1.0) * part);
+      column.ns[row] -= taken;
+      lost[row] += taken;
+      all += taken;
+    });
+  }
+  return all;
+}
+
 // The steps that stand out the most have waited first. Returns how much of `time` they account for.
-double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double time, Times& lost) {
-  const Ledger::Reach reach{.only_sudden =
-                                time < kShareThatLasts * static_cast<double>(until - from)};
+double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double time,
+                         Ledger::Reach reach, Times& lost) {
   std::vector<std::pair<double, size_t>> rows;
   ledger.for_each_row(from, until, [&](size_t row, double part) {
     // A window begins where a step ends, and so holds that step's gap and not the last one's.
@@ -64,12 +79,20 @@ void find_run_queue(Ledger& ledger) {
   ledger.for_each_window("run_queue_ns", [&](int64_t from, int64_t until, double waited) {
     const double share = waited / static_cast<double>(until - from);
     if (share < kNegligibleShare) return;
-    const double left = waited - take_from_the_top(ledger, from, until, waited, lost);
+    // Steps of other names have had their part of a lasting wait.
+    const bool lasts = share >= kShareThatLasts;
+    double own = 0;
+    ledger.for_each_row(from, until,
+                        [&](size_t row, double part) { own += part * ledger.span(row); });
+    double left = lasts ? std::min(share * own, waited) : waited;
+    if (lasts) left -= take_share_of_pauses(ledger, from, until, share, lost);
+    left -= take_from_the_top(ledger, from, until, left,
+                              {.only_sudden = !lasts, .spare_pauses = lasts}, lost);
     // Where every step waits, none stands out. A device has work queued meanwhile.
-    if (share < 2 * kNoticeable || ledger.has_device()) return;
+    if (share < 2 * kNoticeable || ledger.has_device() || own <= 0) return;
+    const double whole = lasts ? own : static_cast<double>(until - from);
     ledger.for_each_row(from, until, [&](size_t row, double part) {
-      lost[row] +=
-          static_cast<float>(left * part * ledger.span(row) / static_cast<double>(until - from));
+      lost[row] += static_cast<float>(left * part * ledger.span(row) / whole);
     });
   });
   add_waits_of_other_threads(ledger, lost);

@@ -57,7 +57,8 @@ void Ledger::measure_columns() {
   cells_.clear();
   large_cells_.clear();
   for (size_t column = 0; column < calm.size(); ++column) {
-    cells_.push_back({loop.columns[column].ns, static_cast<float>(calm[column])});
+    cells_.push_back({loop.columns[column].ns, static_cast<float>(calm[column]),
+                      loop.columns[column].is_pause()});
     if (is_large(column)) large_cells_.push_back(cells_.back());
   }
 }
@@ -97,9 +98,10 @@ bool Ledger::has_device() const {
 }
 
 // The least of the steps on each side, and the higher of the two, follows shifts and drifts.
-float Ledger::Cells::excess(size_t row, bool only_sudden) const {
+float Ledger::Cells::excess(size_t row, Reach reach) const {
   constexpr size_t kSide = 6;
-  if (ns[row] <= calm || !only_sudden) return std::max(ns[row] - calm, 0.0F);
+  if (is_pause && reach.spare_pauses) return 0;
+  if (ns[row] <= calm || !reach.only_sudden) return std::max(ns[row] - calm, 0.0F);
   const size_t first = row - std::min(row, kSide);
   const size_t last = std::min(row + kSide, ns.size() - 1);
   float before = row - first == kSide ? ns[row] : calm;
@@ -111,14 +113,12 @@ float Ledger::Cells::excess(size_t row, bool only_sudden) const {
 
 double Ledger::excess(size_t row, Reach reach) const {
   float all = 0;
-  for (const Cells& cells : cells_within(reach)) all += cells.excess(row, reach.only_sudden);
+  for (const Cells& cells : cells_within(reach)) all += cells.excess(row, reach);
   return all;
 }
 
 double Ledger::excess_in_gap(size_t row, Reach reach) const {
-  return reach.only_large && !is_large(Loop::kGap)
-             ? 0
-             : cells_[Loop::kGap].excess(row, reach.only_sudden);
+  return reach.only_large && !is_large(Loop::kGap) ? 0 : cells_[Loop::kGap].excess(row, reach);
 }
 
 double Ledger::take(size_t row, double time, Reach reach) {
@@ -126,7 +126,7 @@ double Ledger::take(size_t row, double time, Reach reach) {
   if (all <= 0) return 0;
   const auto share = static_cast<float>(std::min(time / all, 1.0));
   for (const Cells& cells : cells_within(reach)) {
-    cells.ns[row] -= share * cells.excess(row, reach.only_sudden);
+    cells.ns[row] -= share * cells.excess(row, reach);
   }
   return share * all;
 }

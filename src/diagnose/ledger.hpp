@@ -54,6 +54,7 @@ class Ledger {
     bool only_large = false;
     // Only what the neighbouring steps lack, so that a slowdown keeps its time.
     bool only_sudden = false;
+    bool spare_pauses = false;
   };
   [[nodiscard]] double excess(size_t row, Reach reach) const;
   [[nodiscard]] double excess_in_gap(size_t row, Reach reach) const;
@@ -126,7 +127,8 @@ class Ledger {
   struct Cells {
     std::span<float> ns;
     float calm;
-    [[nodiscard]] float excess(size_t row, bool only_sudden) const;
+    bool is_pause;
+    [[nodiscard]] float excess(size_t row, Reach reach) const;
   };
 
   void read_windows();

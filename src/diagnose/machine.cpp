@@ -66,8 +66,8 @@ Finding* report_machine(Ledger& ledger, const Times& lost, std::string_view kind
     return nullptr;
   }
   Finding& finding = ledger.report(kind, claim);
-  finding.summary = what + " for " + say::time(claim.cost()) + " " + ledger.say_when(claim) +
-                    ". It is the machine, not the code.";
+  finding.summary = what + " " + ledger.say_when(claim) + ", for " + say::time(claim.cost()) +
+                    " in all. It is the machine, not the code.";
   finding.evidence.emplace_back("cause", cause);
   return &finding;
 }

@@ -171,6 +171,16 @@ TEST_F(Diagnose, WaitingForACoreIsContentionUnlessAQuotaHeldItBack) {
               ElementsAre("throttling 100-159"));
 }
 
+TEST_F(Diagnose, ABusyMachineStretchesAPauseButDoesNotHideIt) {
+  EXPECT_THAT(found([](Turn& turn) {
+                if (turn.number % 20 == 10) turn.pause = "checkpoint", turn.pause_ms = 10;
+                turn.run_queue = (turn.forward + turn.backward + turn.pause_ms) / 2;
+              }),
+              ElementsAre("contention 1-399", testing::StartsWith("checkpoint 10 30 50")));
+  EXPECT_NEAR(cost_ms(0), 399 * 5 + 20 * 5, 20);
+  EXPECT_NEAR(cost_ms(1), 20 * 5, 5);
+}
+
 TEST_F(Diagnose, AGpuThatLowersItsClock) {
   EXPECT_THAT(found([](Turn& turn) {
                 const bool hot = turn.number >= 300;

@@ -69,6 +69,7 @@ def test_why_sets_a_step_beside_a_typical_one(runs):
     assert "stall" in [finding["kind"] for finding in why["findings"]]
     text = command("why", runs / "run", "40").stdout
     assert "outside any scope" in text
+    assert "program1.py:6 log_metrics, in (untracked)" in text
     assert "<b>[red]forward\\x1b[2J" in text
 
 

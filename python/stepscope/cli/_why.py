@@ -71,7 +71,9 @@ def _render(why: Json, terminal: Terminal) -> Iterator[str]:
         yield ""
         rows = [["sampled lines", "time"]]
         for line in why["lines"][:_MOST_LINES]:
-            rows.append([line["where"], units.duration(line["sampled_ns"])])
+            rows.append(
+                [f"{line['where']}, in {line['scope']}", units.duration(line["sampled_ns"])]
+            )
         yield from terminal.table(rows)
     if why["metrics"]:
         yield ""

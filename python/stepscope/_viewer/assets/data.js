@@ -80,7 +80,7 @@
  * @property {number} slower_steps
  * @property {boolean} has_scopes
  * @property {{path: string, self_ns: number, typical_ns: number, extra_ns: number}[]} scopes
- * @property {{where: string, sampled_ns: number, frames: string[]}[]} lines
+ * @property {{where: string, scope: string, sampled_ns: number, frames: string[]}[]} lines
  * @property {{name: string, value: number, typical: number}[]} metrics
  * @property {{window_ns: number, running_ns: number, run_queue_ns: number} | null} machine
  *

@@ -65,7 +65,9 @@ function explain(why) {
       ]),
     ),
     lines.length > 0 && make("h3", "Sampled stacks"),
-    ...lines.map((line) => stack(`${duration(line.sampled_ns)}  ${line.where}`, line.frames)),
+    ...lines.map((line) =>
+      stack(`${duration(line.sampled_ns)}  ${line.where}, in ${line.scope}`, line.frames)
+    ),
     metrics.length > 0 &&
     table(
       ["metric", "this step", "typical"],
