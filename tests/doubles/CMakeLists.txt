@@ -1,3 +1,6 @@
+# Their callers hold handles as `void*`, which is sound for a C interface.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+
 # Stand-ins for drivers and tools, under the real ones' names.
 function(add_double name file_name)
   add_library(double_${name} SHARED ${name}.cpp)
