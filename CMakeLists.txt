@@ -45,11 +45,15 @@ if(STEPSCOPE_DEVELOP)
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)  # GCC 12 sees overlaps in std::string's own code
 endif()
 
+# A forged file can make any sum of its numbers overflow.
+set(wrapping_integers -fwrapv -fno-sanitize=signed-integer-overflow)
+
 # What the recorder and the reader share.
 file(GLOB sources CONFIGURE_DEPENDS src/os/*.cpp src/format/*.cpp src/journal/*.cpp)
 list(FILTER sources EXCLUDE REGEX ${other_platform})
 add_library(stepscope_storage STATIC ${sources})
 target_link_libraries(stepscope_storage PUBLIC stepscope_internal)
+target_compile_options(stepscope_storage PRIVATE ${wrapping_integers})
 
 file(GLOB sources CONFIGURE_DEPENDS src/probe/*.cpp)
 list(FILTER sources EXCLUDE REGEX ${other_platform})
@@ -88,8 +92,7 @@ if(STEPSCOPE_PYTHON OR STEPSCOPE_DEVELOP)
     src/ranks/*.cpp src/report/*.cpp src/compare/*.cpp src/export/*.cpp src/view/*.cpp)
   add_library(stepscope_reader STATIC ${sources})
   target_link_libraries(stepscope_reader PUBLIC stepscope_storage)
-  # A forged file can make any sum of its numbers overflow.
-  target_compile_options(stepscope_reader PRIVATE -fwrapv -fno-sanitize=signed-integer-overflow)
+  target_compile_options(stepscope_reader PRIVATE ${wrapping_integers})
 
   file(GLOB sources CONFIGURE_DEPENDS src/watch/*.cpp)
   add_library(stepscope_watch STATIC ${sources})
