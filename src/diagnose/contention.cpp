@@ -133,8 +133,7 @@ void find_absence(Ledger& ledger) {
   Times lost(ledger.loop.size());
   for (const format::Stack& stack : ledger.facts.stacks) {
     if (stack.kind != format::StackKind::absence) continue;
-    // The watchdog had been asleep for up to one tick before it was due.
-    const double time = static_cast<double>(stack.duration) + 6.5e6;
+    const double time = static_cast<double>(stack.duration) + format::kWatchdogTick / 2.0;
     ledger.spread(stack.time - stack.duration, stack.time, time, {.only_sudden = true},
                   [&](size_t row, double share) {
                     const bool was_off = ledger.blocked.empty() || ledger.blocked[row] > share / 4;

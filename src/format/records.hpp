@@ -178,6 +178,9 @@ struct Frame {
 
 enum class StackKind : uint8_t { sample, dump, call, loop, absence, unknown };
 
+// An absence counts from when the watchdog was due, so it may have begun up to this much earlier.
+inline constexpr int64_t kWatchdogTick = 13'000'000;
+
 struct Stack {
   StackKind kind = StackKind::sample;
   uint64_t track = 0;  // an id; 0 for a thread that makes no steps

@@ -15,7 +15,7 @@ class StackKeeper {
  public:
   using Store = std::function<void(const format::Stack&)>;
   static constexpr size_t kMostThreads = 8;
-  static constexpr int64_t kTick = 13'000'000;
+  static constexpr int64_t kTick = format::kWatchdogTick;
 
   StackKeeper(StackSource& source, std::span<Pulse, kMostThreads> pulses, Store store, int64_t now);
 
