@@ -31,6 +31,7 @@ if(STEPSCOPE_ENGINE)
   include(${STEPSCOPE_ENGINE}/engine.cmake)
   include(cmake/python.cmake)
   install(IMPORTED_RUNTIME_ARTIFACTS stepscope)
+  install(DIRECTORY include/stepscope TYPE INCLUDE)
   return()
 endif()
 

@@ -23,16 +23,20 @@ CORE = (
     *("recording", "report", "run_command", "scopes", "steps", "vor"),
 )
 TORCH = ("auto_steps", "torch", "torch_modules", "torch_profiler")
+# Tests in CORE's files that import a framework.
+NEEDS_JAX = "test_step_on_a_jitted_function"
+NEEDS_TORCH = "test_a_submodule_keeps_its_parameters"
 
 
 @dataclass
 class Environment:
     packages: tuple[str, ...]
     tests: tuple[str, ...] = CORE
+    left_out: tuple[str, ...] = (NEEDS_JAX, NEEDS_TORCH)
 
 
 ENVIRONMENTS = {
-    "3.10": Environment(("python=3.10", "pytorch-cpu=2.4"), CORE + TORCH),
+    "3.10": Environment(("python=3.10", "pytorch-cpu=2.6"), CORE + TORCH, (NEEDS_JAX,)),
     "3.12": Environment(("python=3.12",)),
     "3.13": Environment(("python=3.13",)),
     "3.14t": Environment(("python-freethreading=3.14",)),
@@ -71,11 +75,15 @@ def install(home: Path, engine: Path) -> None:
     shutil.rmtree(package, ignore_errors=True)
     shutil.copytree(ROOT / "python" / "stepscope", package)
     run("cmake", "--install", home / "build", "--prefix", package)
+    command = home / "bin" / "stepscope"
+    command.write_text(f"#!{python}\nfrom stepscope.cli import main\nraise SystemExit(main())\n")
+    command.chmod(0o755)
 
 
-def passes(home: Path, tests: tuple[str, ...]) -> bool:
-    files = [f"tests/python/test_{name}.py" for name in tests]
+def passes(home: Path, chosen: Environment) -> bool:
+    files = [f"tests/python/test_{name}.py" for name in chosen.tests]
     command = [str(home / "bin" / "python"), "-m", "pytest", "--quiet", "-n2", *files]
+    command += ["-k", f"not ({' or '.join(chosen.left_out)})"]
     # Else a free-threaded one says in every process that it has turned the GIL on.
     environment = os.environ | ({"PYTHON_GIL": "1"} if home.name.endswith("t") else {})
     return subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode == 0
@@ -92,7 +100,7 @@ def main() -> int:
         home = ROOT / "build" / "pythons" / name
         create(home, ENVIRONMENTS[name].packages)
         install(home, options.build.resolve())
-        if not passes(home, ENVIRONMENTS[name].tests):
+        if not passes(home, ENVIRONMENTS[name]):
             failed.append(name)
     if failed:
         print("Failed on", *failed, file=sys.stderr)

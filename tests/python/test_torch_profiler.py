@@ -11,6 +11,7 @@ from stepscope import _trace_files
 from stepscope.frameworks import _torch_profiler
 from stepscope.frameworks._adapter import ProfilerBusy
 from stepscope.frameworks._torch_profiler import TorchProfiler
+from support import PATIENCE
 
 X = torch.ones(4, 4)
 
@@ -81,7 +82,7 @@ def test_it_gives_way_to_a_profiler_on_another_thread(phase):
         getattr(ours, phase)()
         thread = threading.Thread(target=profile)
         thread.start()
-        begun.wait()
+        assert begun.wait(PATIENCE)
         could_stop = ours.can_stop()
         go_on.set()
         thread.join()
