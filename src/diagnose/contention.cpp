@@ -74,10 +74,32 @@ double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double tim
   return all;
 }
 
+struct Window {
+  int64_t from = 0;
+  int64_t until = 0;
+  double share = 0;  // that was spent waiting
+};
+
+// A run's last steps may have no reading. A lasting wait is taken to go on in those that stay slow.
+void go_on_after(Ledger& ledger, const Window& last, Times& lost) {
+  constexpr int64_t kLongestUnread = 2'000'000'000;
+  if (last.share < kShareThatLasts) return;
+  double steps = 0;
+  ledger.for_each_row(last.from, last.until, [&](size_t /*row*/, double part) { steps += part; });
+  const double halfway_back = static_cast<double>(last.until - last.from) * (1 - last.share / 2);
+  ledger.for_each_row(last.until, last.until + kLongestUnread, [&](size_t row, double part) {
+    if (ledger.span(row) * steps < halfway_back) return;
+    lost[row] += static_cast<float>(
+        ledger.take(row, part * last.share * ledger.span(row), {.spare_pauses = true}));
+  });
+}
+
 void find_run_queue(Ledger& ledger) {
   Times lost(ledger.loop.size());
+  Window last;
   ledger.for_each_window("run_queue_ns", [&](int64_t from, int64_t until, double waited) {
     const double share = waited / static_cast<double>(until - from);
+    last = {from, until, share};
     if (share < kNegligibleShare) return;
     // Steps of other names have had their part of a lasting wait.
     const bool lasts = share >= kShareThatLasts;
@@ -95,6 +117,7 @@ void find_run_queue(Ledger& ledger) {
       lost[row] += static_cast<float>(left * part * ledger.span(row) / whole);
     });
   });
+  go_on_after(ledger, last, lost);
   add_waits_of_other_threads(ledger, lost);
   find_cpu_throttling(ledger, lost);
   if (Finding* finding = report_machine(ledger, lost, "contention", "run_queue",

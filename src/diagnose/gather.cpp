@@ -94,6 +94,13 @@ bool follows_absence(const Sample& sample, const ProcessFacts& facts) {
              format::StackKind::absence, &format::Stack::kind) > 0;
 }
 
+// In the counters' window around `time`.
+double wait_for_a_core(const ProcessFacts& facts, int64_t time) {
+  const Points& waits = facts.counter("run_queue_ns");
+  const auto reading = std::ranges::lower_bound(waits, time, {}, &Point::time);
+  return reading != waits.end() ? reading->value : 0;
+}
+
 // Code at the top of a loop's body runs before its step begins, and so in the gap after the last.
 void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
   struct Sampled {
@@ -119,7 +126,10 @@ void move_stalls_before_steps(Loop& loop, const ProcessFacts& facts) {
       if (sampled.early <= sampled.all / 2) continue;
       Times& cells = loop.columns[column].ns;
       if (!usual.contains(column)) usual[column] = static_cast<float>(median(cells));
-      sampled.moved = cells[row] >= 2 * usual[column];
+      // What the machine took stays where its counters will look for it.
+      sampled.moved =
+          cells[row] >= 2 * usual[column] &&
+          wait_for_a_core(facts, samples.back().stack->time) < 0.8 * (cells[row] - usual[column]);
       if (sampled.moved) cells[row + 1] += std::exchange(cells[row], usual[column]) - usual[column];
     }
     const auto late = std::ranges::stable_partition(samples, [&](const Sample& sample) {

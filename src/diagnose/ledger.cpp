@@ -77,6 +77,17 @@ void Ledger::read_windows() {
     });
   });
 
+  delegated.resize(blocked.size());
+  for (const Column& column : loop.columns) {
+    for (size_t row = 0; column.role == Role::data && row < delegated.size(); ++row)
+      delegated[row] += column.ns[row];
+  }
+  if (!blocked.empty() && !facts.counter("cpu_ns").empty()) {
+    const Times all = per_step("cpu_ns");
+    const Times own = per_step("thread_cpu_ns");
+    for (size_t row = 0; row < delegated.size(); ++row) delegated[row] += all[row] - own[row];
+  }
+
   Times references;
   for (const Point& point : facts.counter("reference_work_ns")) {
     references.push_back(static_cast<float>(point.value));
@@ -90,6 +101,17 @@ void Ledger::read_windows() {
       core_speed[row] = static_cast<float>(std::min(time / least, kSlowest));
     });
   });
+}
+
+Times Ledger::per_step(std::string_view counter) const {
+  Times amounts(loop.size());
+  for_each_window(counter, [&](int64_t from, int64_t until, double amount) {
+    for_each_row(from, until, [&](size_t row, double part) {
+      amounts[row] +=
+          static_cast<float>(amount * part * spans_[row] / static_cast<double>(until - from));
+    });
+  });
+  return amounts;
 }
 
 bool Ledger::has_device() const {

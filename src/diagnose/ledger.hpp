@@ -41,6 +41,7 @@ class Ledger {
 
   // For each step, from the counters' windows; empty without them.
   Times blocked;     // neither running nor waiting for a core
+  Times delegated;   // what it may sleep for: other threads' CPU time, and data
   Times core_speed;  // the time of the reference work, as a multiple of its least
   double least_reference = 0;
 
@@ -98,7 +99,10 @@ class Ledger {
     }
   }
 
-  // The same for one that the sampler reads.
+  // Such a counter's changes, shared among the steps by their time.
+  [[nodiscard]] Times per_step(std::string_view counter) const;
+
+  // As for_each_window, for one that the sampler reads.
   template <class Visit>
   void for_each_interval(std::string_view counter, Visit visit) const {
     int64_t from = loop.process->start;

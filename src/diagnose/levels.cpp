@@ -153,10 +153,15 @@ bool is_real(const Ledger& ledger, const Level& level, std::optional<size_t> col
     const auto [inside, outside] = level.sides(values);
     return outside > 0 ? inside / outside - 1 : 0;
   };
-  // No slow core makes a thread sleep.
+  const auto rise = [&](std::span<const float> values) {
+    const auto [inside, outside] = level.sides(values);
+    return std::max(inside - outside, 0.0);
+  };
+  // No slow core makes a thread sleep, unless it waits for work that is done elsewhere.
   if (!ledger.blocked.empty()) {
-    const auto [inside, outside] = level.sides(ledger.blocked);
-    if (inside - outside > 0.5 * level.rise && level.rise > 0.03 * level.base) return true;
+    const bool is_data = column && ledger.loop.columns[*column].role == Role::data;
+    const double asleep = rise(ledger.blocked) - (is_data ? 0 : rise(ledger.delegated));
+    if (asleep > 0.5 * level.rise && level.rise > 0.03 * level.base) return true;
   }
   // On a shared machine every scope slows down now and then, each in its own measure.
   double mood = ledger.core_speed.empty() ? 0 : std::max(growth(ledger.core_speed), 0.0);

@@ -55,14 +55,7 @@ std::optional<Explanation> explain(const Ledger& ledger, const Level& level, con
 // Memory that the allocator gives back after each step must be mapped again in the next.
 bool blame_page_faults(const Ledger& ledger, const Level& level, Finding& finding) {
   constexpr double kDearestFault = 10e3;
-  Times faults(ledger.loop.size());
-  ledger.for_each_window("minor_faults", [&](int64_t from, int64_t until, double count) {
-    ledger.for_each_row(from, until, [&](size_t row, double part) {
-      faults[row] +=
-          static_cast<float>(count * part * ledger.span(row) / static_cast<double>(until - from));
-    });
-  });
-  const auto [inside, outside] = level.sides(faults);
+  const auto [inside, outside] = level.sides(ledger.per_step("minor_faults"));
   const bool rose = inside > 1.5 * outside && (inside - outside) * kDearestFault > level.rise;
   if (!rose) return false;
   finding.summary += " Page faults rose with it, from " + say::number(std::round(outside)) +
@@ -74,19 +67,25 @@ bool blame_page_faults(const Ledger& ledger, const Level& level, Finding& findin
   return true;
 }
 
+std::string say_change(const Loop& loop, const Level& level) {
+  const std::string first = std::to_string(loop.steps[level.first]->number);
+  const std::string steps = first + "-" + std::to_string(loop.steps[level.end - 1]->number);
+  const std::string low = say::time(level.base);
+  const std::string high = say::time(level.base + level.rise);
+  if (level.first == 0 && !level.drifts)
+    return " was " + high + " in steps " + steps + ", and " + low + " after them.";
+  return (level.drifts ? " drifts from " : " rose from ") + low + " to " + high +
+         (level.end == loop.size() ? ", from step " + first + " on." : ", in steps " + steps + ".");
+}
+
 void report(Ledger& ledger, const Level& level, std::optional<size_t> column, const Claim& claim,
             const std::optional<Explanation>& explanation) {
   const Loop& loop = ledger.loop;
   Finding& finding = ledger.report("slowdown", claim, column);
-  const std::string first = std::to_string(loop.steps[level.first]->number);
+  const size_t change = level.first > 0 || level.drifts ? level.first : level.end;
   const std::string subject =
       column ? "Time " + ledger.say_where(*column) : "In all scopes alike, a step's time";
-  finding.summary =
-      subject + (level.drifts ? " drifts" : " rose") + " from " + say::time(level.base) + " to " +
-      say::time(level.base + level.rise) +
-      (level.end == loop.size()
-           ? ", from step " + first + " on."
-           : ", in steps " + first + "-" + std::to_string(loop.steps[level.end - 1]->number) + ".");
+  finding.summary = subject + say_change(loop, level);
   finding.evidence.insert(finding.evidence.end(),
                           {{"pattern", level.drifts               ? "drift"
                                        : level.end == loop.size() ? "shift"
@@ -114,7 +113,8 @@ void report(Ledger& ledger, const Level& level, std::optional<size_t> column, co
   } else {
     finding.advice = level.drifts ? "Look there for something that grows with each step, such as a "
                                     "list that is searched or copied."
-                                  : "Find what changes there at step " + first +
+                                  : "Find what changes there at step " +
+                                        std::to_string(loop.steps[change]->number) +
                                         ": `stepscope why` sets a step beside a typical one.";
   }
 }

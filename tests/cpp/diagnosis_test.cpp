@@ -181,6 +181,44 @@ TEST_F(Diagnose, ABusyMachineStretchesAPauseButDoesNotHideIt) {
   EXPECT_NEAR(cost_ms(1), 20 * 5, 5);
 }
 
+TEST_F(Diagnose, AStallAtTheTopOfTheLoopIsTheNextStepsUnlessItWasAWaitForACore) {
+  const auto stall = [](Turn& turn) {
+    if (turn.number == 200) turn.gap = 200, turn.gap_at_top = true;
+  };
+  EXPECT_THAT(found(stall), ElementsAre("stall 201"));
+  EXPECT_THAT(found([&](Turn& turn) {
+                stall(turn);
+                if (turn.number == 201) turn.throttled = turn.run_queue = 200;
+              }),
+              ElementsAre("throttling 200"));
+  EXPECT_NEAR(cost_ms(), 200, 2);
+}
+
+TEST_F(Diagnose, AWaitForACoreGoesOnAfterTheLastReading) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.backward += turn.run_queue = within(turn, 320, 389) ? 10 : 0;
+                turn.core_slowness = turn.number < 390 ? 1 : 1.3;
+                turn.reads_counters = turn.number < 350;
+              }),
+              ElementsAre("contention 320-389"));
+  EXPECT_NEAR(cost_ms(), 700, 20);
+}
+
+TEST_F(Diagnose, SleepShowsASmallRiseOnANoisyCoreUnlessItHasAnotherReason) {
+  const auto with = [&](const std::function<void(Turn&)>& reason) {
+    return found([&](Turn& turn) {
+      turn.core_slowness = turn.number % 8 == 0 ? 1.2 : 1;
+      if (!within(turn, 100, 299)) return;
+      turn.backward += turn.asleep = 1;
+      reason(turn);
+    });
+  };
+  EXPECT_THAT(with([](Turn&) {}), ElementsAre("slowdown 100-299"));
+  EXPECT_THAT(with([](Turn& turn) { turn.other_threads = 1; }), IsEmpty());
+  EXPECT_THAT(with([](Turn& turn) { turn.data += turn.asleep = 3; }),
+              ElementsAre("input_wait 100-299"));
+}
+
 TEST_F(Diagnose, AGpuThatLowersItsClock) {
   EXPECT_THAT(found([](Turn& turn) {
                 const bool hot = turn.number >= 300;
@@ -360,6 +398,9 @@ TEST_F(Diagnose, ACacheThatFillsSoonAfterTheStartIsWarmUp) {
 TEST_F(Diagnose, WhatLastsForMostOfTheRunIsNoWarmUp) {
   found([](Turn& turn) { turn.unscoped += within(turn, 4, 280) ? 2 : 0; });
   EXPECT_EQ(first().kind, "slowdown");
+  found([](Turn& turn) { turn.backward += turn.number < 280 ? 2 : 0; });
+  EXPECT_THAT(first().summary, HasSubstr(" ms in steps 1-279, and 6.0"));
+  EXPECT_THAT(first().advice, HasSubstr("at step 280:"));
 }
 
 TEST_F(Diagnose, BatchesLoadedAheadDoNotMakeASteadyWaitAnEpisode) {

@@ -1,5 +1,7 @@
 #include "fake_loop.hpp"
 
+#include <utility>
+
 namespace stepscope::test {
 
 using format::SeriesKind;
@@ -48,21 +50,34 @@ void FakeLoop::add(const Turn& turn) {
   for (const auto& [name, value] : turn.metrics) script.metric(name, value, now - 1);
   if (turn.tokens > 0) script.value({"tokens", "", SeriesKind::work}, turn.tokens, now - 1);
   script.step("train", turn.number, start, now);
+  if (turn.reads_counters) read_counters(turn);
+  now += ms(turn.gap);
+  if (turn.gap_at_top) {
+    script.stack({.kind = format::StackKind::loop,
+                  .track = 1,
+                  .time = start,
+                  .frames = {{"train.py", "main", 12, format::Frame::Owner::user, 10, 20}}});
+    script.stack({.track = 1,
+                  .time = now - 1,
+                  .duration = ms(turn.gap),
+                  .frames = {{"train.py", "main", 11}}});
+  }
+}
 
+void FakeLoop::read_counters(const Turn& turn) {
   const auto count = [&](const char* name, SeriesKind kind, double value) {
     script.value({.name = name, .kind = kind}, value, now - 1);
   };
-  const auto window = static_cast<double>(now - start);
+  const auto window = static_cast<double>(now - std::exchange(last_reading_, now));
   const double off = 1e6 * (turn.asleep + turn.run_queue + turn.collective);
   count("counter_window_ns", SeriesKind::change, window);
   count("thread_cpu_ns", SeriesKind::change, window - off);
-  count("cpu_ns", SeriesKind::change, window - off);
+  count("cpu_ns", SeriesKind::change, window - off + 1e6 * turn.other_threads);
   count("run_queue_ns", SeriesKind::change, 1e6 * turn.run_queue);
   count("cgroup_throttled_ns", SeriesKind::change, 1e6 * turn.throttled);
   count("reference_work_ns", SeriesKind::level, 2000 * turn.core_slowness);
   count("rss_bytes", SeriesKind::level, turn.rss);
   for (const auto& [name, value] : turn.levels) count(name.data(), SeriesKind::level, value);
-  now += ms(turn.gap);
 }
 
 std::string FakeLoop::finish(format::EndState state) { return script.finish(now, state); }

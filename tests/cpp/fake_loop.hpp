@@ -18,9 +18,12 @@ struct Turn {
   double gap = 0.01;
   const char* pause = nullptr;  // a scope inside forward, with this name and category
   double pause_ms = 0;
-  double collective = 0;  // at the step's end
-  uint32_t line = 0;      // of train.py, where `unscoped` was sampled
+  double collective = 0;    // at the step's end
+  uint32_t line = 0;        // of train.py, where `unscoped` was sampled
+  bool gap_at_top = false;  // the gap was sampled at the top of the loop's body
 
+  bool reads_counters = true;
+  double other_threads = 0;  // their CPU time
   double asleep = 0;
   double run_queue = 0;
   double throttled = 0;
@@ -47,7 +50,10 @@ class FakeLoop {
   void add(const Turn& turn);
   double noisy(double ms);
 
+  void read_counters(const Turn& turn);
+
   uint64_t random_;
+  int64_t last_reading_ = 0;
 };
 
 constexpr int64_t ms(double count) { return static_cast<int64_t>(count * 1e6); }
