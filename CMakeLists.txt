@@ -27,6 +27,20 @@ include(CheckLinkerFlag)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
+# A process gets the first libstdc++ that anything loads. Ours must not be that one: it may be older
+# than what the program's own libraries need, as in a conda environment.
+function(stepscope_self_contained target exports)
+  if(APPLE)
+    return()
+  endif()
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/${exports}" LINKER:--gc-sections)
+  check_linker_flag(CXX -static-libstdc++ STEPSCOPE_HAS_STATIC_LIBSTDCXX)
+  if(STEPSCOPE_HAS_STATIC_LIBSTDCXX AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    target_link_options(${target} PRIVATE -static-libstdc++)
+  endif()
+endfunction()
+
 if(STEPSCOPE_ENGINE)
   include(${STEPSCOPE_ENGINE}/engine.cmake)
   include(cmake/python.cmake)
@@ -74,17 +88,11 @@ if(APPLE)
   target_link_options(stepscope PRIVATE LINKER:-dead_strip)
 else()
   target_compile_options(stepscope PRIVATE -fno-plt)
-  target_link_options(stepscope PRIVATE
-    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/record/exports.map"
-    LINKER:--gc-sections LINKER:-z,nodelete)
+  stepscope_self_contained(stepscope src/record/exports.map)
+  target_link_options(stepscope PRIVATE LINKER:-z,nodelete)
   check_compiler_flag(CXX -mtls-dialect=gnu2 STEPSCOPE_HAS_TLS_DESCRIPTORS)
   if(STEPSCOPE_HAS_TLS_DESCRIPTORS)
     set_source_files_properties(src/record/fast_path.cpp PROPERTIES COMPILE_OPTIONS -mtls-dialect=gnu2)
-  endif()
-  # It then loads beside whichever libstdc++ the program brought.
-  check_linker_flag(CXX -static-libstdc++ STEPSCOPE_HAS_STATIC_LIBSTDCXX)
-  if(STEPSCOPE_HAS_STATIC_LIBSTDCXX AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-    target_link_options(stepscope PRIVATE -static-libstdc++)
   endif()
 endif()
 

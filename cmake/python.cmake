@@ -22,4 +22,7 @@ target_compile_options(_vor PRIVATE $<$<PLATFORM_ID:Linux>:-fno-plt>)
 get_target_property(recorder_path _record INSTALL_RPATH)
 set_target_properties(_vor PROPERTIES INSTALL_RPATH "${recorder_path}")
 
+foreach(module _record _read _vor)
+  stepscope_self_contained(${module} src/python/exports.map)
+endforeach()
 install(TARGETS _record _read _vor LIBRARY DESTINATION .)

@@ -36,7 +36,7 @@ class Environment:
 
 
 ENVIRONMENTS = {
-    "3.10": Environment(("python=3.10", "pytorch-cpu=2.6"), CORE + TORCH, (NEEDS_JAX,)),
+    "3.10": Environment(("python=3.10", "pytorch-cpu=2.8"), CORE + TORCH, (NEEDS_JAX,)),
     "3.12": Environment(("python=3.12",)),
     "3.13": Environment(("python=3.13",)),
     "3.14t": Environment(("python-freethreading=3.14",)),
@@ -84,8 +84,10 @@ def passes(home: Path, chosen: Environment) -> bool:
     files = [f"tests/python/test_{name}.py" for name in chosen.tests]
     command = [str(home / "bin" / "python"), "-m", "pytest", "--quiet", "-n2", *files]
     command += ["-k", f"not ({' or '.join(chosen.left_out)})"]
+    # Else pip's pyarrow loads the system's libstdc++, which is too old for conda's packages.
+    environment = os.environ | {"LD_LIBRARY_PATH": str(home / "lib")}
     # Else a free-threaded one says in every process that it has turned the GIL on.
-    environment = os.environ | ({"PYTHON_GIL": "1"} if home.name.endswith("t") else {})
+    environment |= {"PYTHON_GIL": "1"} if home.name.endswith("t") else {}
     return subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode == 0
 
 

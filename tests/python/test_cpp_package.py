@@ -105,3 +105,13 @@ def test_the_simulation_example_finished_and_killed(tmp_path, path):
     ending = summary["processes"][0]["ending"]
     assert (summary["attempt"], ending["state"]) == (2, "killed")
     assert ending["last_finished_step"] == summary["steps"][0]["count"] - 1 >= 59
+
+
+def test_the_program_is_left_to_choose_its_libstdcxx(programs):
+    programs.run("""
+        import stepscope._read, stepscope._vor
+        with ss.start("run", auto=True), ss.step():
+            pass
+        ss.open("run").findings()
+        assert "libstdc++" not in open("/proc/self/maps").read()
+    """)
