@@ -26,6 +26,8 @@ TORCH = ("auto_steps", "torch", "torch_modules", "torch_profiler")
 # Tests in CORE's files that import a framework.
 NEEDS_JAX = "test_step_on_a_jitted_function"
 NEEDS_TORCH = "test_a_submodule_keeps_its_parameters"
+# The oldest PyTorch refuses a second session there, with or without stepscope.
+NEEDS_NEWER_TORCH = "test_it_gives_way_to_a_profiler_on_another_thread"
 
 
 @dataclass
@@ -36,7 +38,9 @@ class Environment:
 
 
 ENVIRONMENTS = {
-    "3.10": Environment(("python=3.10", "pytorch-cpu=2.8"), CORE + TORCH, (NEEDS_JAX,)),
+    "3.10": Environment(
+        ("python=3.10", "pytorch-cpu=2.8"), CORE + TORCH, (NEEDS_JAX, NEEDS_NEWER_TORCH)
+    ),
     "3.12": Environment(("python=3.12",)),
     "3.13": Environment(("python=3.13",)),
     "3.14t": Environment(("python-freethreading=3.14",)),
