@@ -10,13 +10,16 @@ from support import endings, report, rows
 # `repeat` prints what the process has gained after the first fifth of the rounds.
 GAUGE = """
 import json, threading
+def descriptors():  # the median, as a reading of the counters opens and closes some
+    looks = [time.sleep(0.003) or len(os.listdir("/proc/self/fd")) for _ in range(15)]
+    return sorted(looks)[7]
 def holdings():
     time.sleep(0.1)  # threads that were told to end
     pages = int(open("/proc/self/statm").read().split()[1])
     return {
         "bytes": pages * os.sysconf("SC_PAGE_SIZE"),
         "threads": len(os.listdir("/proc/self/task")),
-        "descriptors": len(os.listdir("/proc/self/fd")),
+        "descriptors": descriptors(),
         "mappings": len(open("/proc/self/maps").readlines()),
     }
 def repeat(action):
