@@ -78,7 +78,7 @@ def as_stub(module: str, node: ast.stmt) -> ast.stmt:
 
 
 def stub_of(module: str) -> str:
-    parts = []
+    parts: list[str] = []
     for _, listing in definitions(module, "__all__"):
         assert isinstance(listing, ast.Assign)
         for name in ast.literal_eval(listing.value):
@@ -110,7 +110,10 @@ def command_lines() -> Iterator[str]:
 def c_declarations() -> Iterator[str]:
     header = (ROOT / "include" / "stepscope" / "stepscope.h").read_text()
     code = re.sub(r"(?s)/\*.*?\*/", "", header)
-    kinds = r"^STEPSCOPE_API .*?\)|^(?:typedef struct|enum) .*?}|^typedef .*?;|^#define STEPSCOPE_NEXT.*?$"
+    kinds = (
+        r"^STEPSCOPE_API .*?\)|^(?:typedef struct|enum) .*?}|^typedef .*?;"
+        r"|^#define STEPSCOPE_NEXT.*?$"
+    )
     for found in re.findall(kinds, code, re.MULTILINE | re.DOTALL):
         yield " ".join(found.removeprefix("STEPSCOPE_API").split())
 
