@@ -144,13 +144,20 @@ double Ledger::excess_in_gap(size_t row, Reach reach) const {
 }
 
 double Ledger::take(size_t row, double time, Reach reach) {
-  const double all = time > 0 ? excess(row, reach) : 0;
-  if (all <= 0) return 0;
-  const auto share = static_cast<float>(std::min(time / all, 1.0));
+  if (time <= 0) return 0;
+  excesses_.clear();
   for (const Cells& cells : cells_within(reach)) {
-    cells.ns[row] -= share * cells.excess(row, reach);
+    if (const float above = cells.excess(row, reach); above > 0)
+      excesses_.emplace_back(above, &cells.ns[row]);
   }
-  return share * all;
+  std::ranges::sort(excesses_, std::greater(), &std::pair<float, float*>::first);
+  double left = time;
+  for (const auto& [above, cell] : excesses_) {
+    const double taken = std::min<double>(above, left);
+    *cell -= static_cast<float>(taken);
+    left -= taken;
+  }
+  return time - left;
 }
 
 void Ledger::take(size_t column, const Claim& claim) {

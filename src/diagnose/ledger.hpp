@@ -59,7 +59,8 @@ class Ledger {
   };
   [[nodiscard]] double excess(size_t row, Reach reach) const;
   [[nodiscard]] double excess_in_gap(size_t row, Reach reach) const;
-  // From the step's columns, as far as each has an excess. Returns what it could take.
+  // From the step's columns, as far as each has an excess, and from the largest excess first: the
+  // machine takes its time in slices. Returns what it could take.
   double take(size_t row, double time, Reach reach);
   void take(size_t column, const Claim& claim);
 
@@ -144,6 +145,7 @@ class Ledger {
   Times spans_;  // each step's time before anything was taken
   std::vector<Cells> cells_;
   std::vector<Cells> large_cells_;
+  std::vector<std::pair<float, float*>> excesses_;  // `take` reuses its memory
 };
 
 }  // namespace stepscope::diagnose

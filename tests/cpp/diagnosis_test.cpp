@@ -194,6 +194,15 @@ TEST_F(Diagnose, AStallAtTheTopOfTheLoopIsTheNextStepsUnlessItWasAWaitForACore) 
   EXPECT_NEAR(cost_ms(), 200, 2);
 }
 
+TEST_F(Diagnose, WhatASlowCoreAddsIsNotLeftWhereTheWaitForItFell) {
+  EXPECT_THAT(found([](Turn& turn) {
+                if (within(turn, 100, 199)) turn.gap = 30, turn.core_slowness = 1.3;
+                if (within(turn, 101, 200)) turn.run_queue = 30;
+              }),
+              ElementsAre("contention 100-199"));
+  EXPECT_NEAR(cost_ms(), 3000, 60);
+}
+
 TEST_F(Diagnose, AWaitForACoreGoesOnAfterTheLastReading) {
   EXPECT_THAT(found([](Turn& turn) {
                 turn.backward += turn.run_queue = within(turn, 320, 389) ? 10 : 0;
