@@ -132,6 +132,10 @@ Suspect::Burden Suspect::burden_beside(const Suspect& peer, std::span<const Step
       paces[index].peer += pair.peer[rows[index].second];
     }
   }
+  const auto core_ratio = [&](size_t index) -> double {
+    if (reference_.empty() || peer.reference_.empty()) return 1;
+    return reference_[rows[index].first] / peer.reference_[rows[index].second];
+  };
   Burden most;
   for (const Pair& pair : pairs) {
     Burden burden{pair.column};
@@ -142,8 +146,9 @@ Suspect::Burden Suspect::burden_beside(const Suspect& peer, std::span<const Step
                             : paces[index];
       // With no other large scope, a slow core looks just the same.
       const bool known = rest.peer > peer_total / 5;
-      burden.ns.push_back(known ? static_cast<float>(cell.own - cell.peer * rest.own / rest.peer)
-                                : 0);
+      // The rest may hold a burden of the peer's, which must not pass for a faster core here.
+      const double pace = std::max(rest.own / std::max(rest.peer, 1.0), core_ratio(index));
+      burden.ns.push_back(known ? static_cast<float>(cell.own - cell.peer * pace) : 0);
     }
     burden.usual = diagnose::median(burden.ns);
     if (burden.usual > most.usual) most = std::move(burden);

@@ -127,6 +127,18 @@ TEST_F(Ranks, ARankWithMoreToDoShowsThroughCoresThatChangeSpeed) {
   EXPECT_EQ(first().scope, "forward");
 }
 
+TEST_F(Ranks, OneRanksBurdenDoesNotMakeTheOthersCoreLookFast) {
+  EXPECT_THAT(found(
+                  [](int64_t rank, Turn& turn) {
+                    turn.core_slowness = turn.number / 30 % 2 == rank ? 1.4 : 1;
+                    if (rank == 1) turn.data += 1.5;
+                  },
+                  2),
+              ElementsAre("straggler 2-299", "straggler 2-29 60-89 120-149 180-209 240-269"));
+  EXPECT_THAT(first().ranks, ElementsAre(1));
+  EXPECT_EQ(report.diagnosis.findings.at(1).text("cause"), "slow_core");
+}
+
 TEST_F(Ranks, MoreTokensAreACause) {
   found([](int64_t rank, Turn& turn) {
     turn.tokens = rank == 3 ? 1300 : 1000;
