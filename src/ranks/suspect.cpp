@@ -101,9 +101,8 @@ void Suspect::find_column(const Suspect& peer, const RowPairs& rows, Excess& exc
     rest.own += sums[index].own;
     rest.peer += sums[index].peer;
   }
-  const double pace = rest.peer > 0 ? std::max(rest.own / rest.peer, 1.0) : excess.core_slowness;
-  excess.beyond_its_pace =
-      sums[*excess.column].own - sums[*excess.column].peer * std::max(pace, 1.0);
+  const double pace = std::max({rest.own / std::max(rest.peer, 1.0), excess.core_slowness, 1.0});
+  excess.beyond_its_pace = sums[*excess.column].own - sums[*excess.column].peer * pace;
 }
 
 Suspect::Burden Suspect::burden_beside(const Suspect& peer, std::span<const StepId> steps) const {
