@@ -37,7 +37,8 @@ double not_made_up_for(const Ledger& ledger, size_t row) {
 
 Claim find_spikes(const Ledger& ledger, size_t column) {
   const Times& cells = ledger.loop.columns[column].ns;
-  const double usual = ledger.usual[column];
+  // Scopes that overlap, as a damaged capture's may, leave a negative rest.
+  const double usual = std::max(ledger.usual[column], 0.0);
   Claim spikes;
   if (cells.size() < kFewestSteps) return spikes;
   // With a spike in every other step, it is the lower values that show the noise.

@@ -22,8 +22,8 @@ void allow_for_work(Ledger& ledger) {
       const double most = 2 * std::max(ledger.usual[index], rate * loop.work[row]);
       calm_cells[row] = std::min(cells[row], static_cast<float>(most));
     }
-    const double slope =
-        std::clamp(fit_line(loop.work, calm_cells).slope, 0.0, quantile(rates, 0.25) * 1.05);
+    const double steepest = std::max(quantile(rates, 0.25) * 1.05, 0.0);
+    const double slope = std::clamp(fit_line(loop.work, calm_cells).slope, 0.0, steepest);
     for (size_t row = 0; row < cells.size(); ++row) {
       cells[row] -= static_cast<float>(slope * (loop.work[row] - usual_work));
     }
