@@ -420,7 +420,11 @@ def test_a_stalled_file_costs_flames_and_not_the_loop(programs, tmp_path):
 
 def test_a_descriptor_that_the_program_reuses_is_not_written(programs, tmp_path):
     source = """
-        links = {os.path.realpath(f"/proc/self/fd/{n}"): n for n in range(64)}
+        import contextlib
+        links = {}
+        for n in range(64):
+            with contextlib.suppress(FileNotFoundError):  # the sampler's come and go
+                links[os.readlink(f"/proc/self/fd/{n}")] = n
         os.dup2(os.open("theirs", os.O_WRONLY | os.O_CREAT), links[os.path.realpath("run.vor")])
         vor.frame_mark()
     """
