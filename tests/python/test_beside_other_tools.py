@@ -66,6 +66,8 @@ def test_torch_profiler(programs, path):
         import torch
         model = torch.nn.Linear(4, 4)
         optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        with torch.profiler.record_function("first"):  # which makes a late import of PyTorch's own
+            pass
         with torch.profiler.profile(with_stack=True) as profiler:
             for _ in range(5):
                 model(torch.ones(2, 4)).sum().backward()

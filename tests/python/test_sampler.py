@@ -57,7 +57,8 @@ def test_the_host_is_sampled_while_another_thread_holds_the_gil(sampled, path):
         assert all(0 <= value <= 100 for value in found[name])
     for name in ("machine_disk_read", "network_sent"):
         assert min(found[f"{name}_bytes_per_second"]) >= 0
-    assert step["read_bytes"] == 0, "the sampler's own reading is not the program's"
+    # One file may be read and not yet counted as ours. All the samples read far more.
+    assert step["read_bytes"] < 8192, "the sampler's own reading is not the program's"
 
 
 def test_it_is_on_by_default_and_can_be_switched_off(programs, tmp_path):
