@@ -61,6 +61,17 @@ def test_the_host_is_sampled_while_another_thread_holds_the_gil(sampled, path):
     assert step["read_bytes"] < 8192, "the sampler's own reading is not the program's"
 
 
+def test_not_a_byte_that_the_sampler_has_read_is_the_programs(sampled, path):
+    sampled("""
+        ss.start("run")
+        for _ in range(9):
+            with ss.step():
+                time.sleep(0.25)
+    """)
+    counts = sorted(n for n in rows(ss.open(path).steps(), "read_bytes") if n is not None)
+    assert counts[(len(counts) - 1) // 2] == 0, counts  # a step may end amid a read
+
+
 def test_it_is_on_by_default_and_can_be_switched_off(programs, tmp_path):
     source = "ss.start(os.environ['RUN'])"
     programs.run(source, RUN="default")
