@@ -21,7 +21,7 @@ double sum(std::span<const float> values);
 double mean(std::span<const float> values);
 
 // Half of the total is in values at least this large.
-double weighted_median(std::vector<float> values);
+double weighted_median(std::vector<float> all);
 
 // Over the places where both are finite. 0 if either is constant.
 double correlation(std::span<const float> xs, std::span<const float> ys);
