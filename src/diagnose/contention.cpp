@@ -46,11 +46,10 @@ double take_share_of_pauses(Ledger& ledger, int64_t from, int64_t until, double 
 double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double time,
                          Ledger::Reach reach, Times& lost) {
   std::vector<std::pair<double, size_t>> rows;
-  ledger.for_each_row(from, until, [&](size_t row, double part) {
+  ledger.for_each_excess(from, until, reach, [&](size_t row, double part, double excess) {
     // A window begins where a step ends, and so holds that step's gap and not the last one's.
-    const read::Step& step = *ledger.loop.steps[row];
-    double excess = ledger.excess(row, reach);
     if (part < 1) {
+      const read::Step& step = *ledger.loop.steps[row];
       const double in_gap = ledger.excess_in_gap(row, reach);
       const bool holds_step = step.start + step.duration() / 2 > from;
       const bool holds_gap = static_cast<double>(until - step.end) > in_gap / 2;
@@ -58,13 +57,16 @@ double take_from_the_top(Ledger& ledger, int64_t from, int64_t until, double tim
     }
     if (excess > 0) rows.emplace_back(excess, row);
   });
-  std::ranges::sort(rows, std::greater());
+  // What is above this level adds up to `time`. It rises as the steps below it are left out.
   double level = 0;
-  double above = 0;
-  for (size_t count = 1; count <= rows.size(); ++count) {
-    above += rows[count - 1].first;
-    level = std::max(level, (above - time) / static_cast<double>(count));
+  for (bool rises = true; rises && !rows.empty();) {
+    double above = 0;
+    for (const auto& [excess, row] : rows) above += excess;
+    level = std::max(level, (above - time) / static_cast<double>(rows.size()));
+    rises = std::erase_if(rows, [&](const auto& row) { return row.first <= level; }) > 0;
   }
+  if (reach.only_sudden)
+    std::ranges::sort(rows, std::greater());  // each lowers its neighbours' base
   double all = 0;
   for (const auto& [excess, row] : rows) {
     const double taken = ledger.take(row, excess - level, reach);

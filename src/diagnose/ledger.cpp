@@ -8,6 +8,7 @@ namespace stepscope::diagnose {
 namespace {
 
 constexpr size_t kMostRanges = 10'000;
+constexpr size_t kSide = 6;
 
 std::vector<format::Range> ranges_of(const Loop& loop, std::span<const size_t> rows) {
   std::vector<format::Range> ranges;
@@ -40,8 +41,17 @@ Claim Claim::without_small() const {
 
 Ledger::Ledger(Loop& loop, const ProcessFacts& facts, double run_ns, Findings& findings)
     : loop(loop), facts(facts), run_ns(run_ns), findings_(findings), spans_(loop.totals()) {
+  for (size_t row = 0; row < loop.size(); ++row) {
+    longest_ = std::max({longest_, loop.steps[row]->duration(), static_cast<int64_t>(spans_[row])});
+  }
   measure_columns();
   read_windows();
+}
+
+std::pair<size_t, size_t> Ledger::rows_between(int64_t from, int64_t until) const {
+  const size_t first = loop.row_at(from);
+  const auto after = std::ranges::lower_bound(loop.steps, until, {}, &read::Step::start);
+  return {first, std::max(first, static_cast<size_t>(after - loop.steps.begin()))};
 }
 
 void Ledger::measure_columns() {
@@ -121,7 +131,6 @@ bool Ledger::has_device() const {
 
 // The least of the steps on each side, and the higher of the two, follows shifts and drifts.
 float Ledger::Cells::excess(size_t row, Reach reach) const {
-  constexpr size_t kSide = 6;
   if (is_pause && reach.spare_pauses) return 0;
   if (ns[row] <= calm || !reach.only_sudden) return std::max(ns[row] - calm, 0.0F);
   const size_t first = row - std::min(row, kSide);
@@ -131,6 +140,30 @@ float Ledger::Cells::excess(size_t row, Reach reach) const {
   for (size_t other = first; other < row; ++other) before = std::min(before, ns[other]);
   for (size_t other = last; other > row; --other) after = std::min(after, ns[other]);
   return ns[row] - std::max({calm, before, after});
+}
+
+// As `excess` for each row, in loops that the compiler can vectorise.
+void Ledger::Cells::add_excesses(size_t first, std::span<float> sums, Reach reach) const {
+  if (is_pause && reach.spare_pauses) return;
+  const float* const cells = ns.data() + first;
+  const float least = calm;
+  if (!reach.only_sudden) {
+    for (size_t index = 0; index < sums.size(); ++index)
+      sums[index] += std::max(cells[index] - least, 0.0F);
+  } else if (first < kSide || first + sums.size() + kSide > ns.size()) {
+    for (size_t index = 0; index < sums.size(); ++index)
+      sums[index] += excess(first + index, reach);
+  } else {
+    for (size_t index = 0; index < sums.size(); ++index) {
+      float before = cells[index];
+      float after = cells[index];
+      for (size_t away = 1; away <= kSide; ++away) {
+        before = std::min(before, *(cells + index - away));
+        after = std::min(after, cells[index + away]);
+      }
+      sums[index] += std::max(cells[index] - std::max(least, std::max(before, after)), 0.0F);
+    }
+  }
 }
 
 double Ledger::excess(size_t row, Reach reach) const {

@@ -58,6 +58,15 @@ class Ledger {
     bool spare_pauses = false;
   };
   [[nodiscard]] double excess(size_t row, Reach reach) const;
+  // Calls `visit(row, part, excess)` as for_each_row does, with the excesses from before the first.
+  template <class Visit>
+  void for_each_excess(int64_t from, int64_t until, Reach reach, Visit visit) const {
+    const auto [first, last] = rows_between(from, until);
+    Times excesses(last - first);
+    for (const Cells& cells : cells_within(reach)) cells.add_excesses(first, excesses, reach);
+    for_each_row(from, until,
+                 [&](size_t row, double part) { visit(row, part, excesses[row - first]); });
+  }
   [[nodiscard]] double excess_in_gap(size_t row, Reach reach) const;
   // From the step's columns, as far as each has an excess, and from the largest excess first: the
   // machine takes its time in slices. Returns what it could take.
@@ -79,8 +88,13 @@ class Ledger {
   // Calls `visit(row, part)` for the steps between two times, with the part of each that is inside.
   template <class Visit>
   void for_each_row(int64_t from, int64_t until, Visit visit) const {
-    for (size_t row = loop.row_at(from); row < loop.size() && loop.steps[row]->start < until;
-         ++row) {
+    const auto [first, last] = rows_between(from, until);
+    const size_t whole_until = loop.row_at(format::wrapping_sub(until, longest_));
+    for (size_t row = first; row < last; ++row) {
+      if (row > first && row < whole_until) {  // spares a look at each step of a long run
+        visit(row, 1.0);
+        continue;
+      }
       const int64_t start = loop.steps[row]->start;
       const int64_t end = std::max(loop.steps[row]->end, start + static_cast<int64_t>(spans_[row]));
       const int64_t inside = std::min(end, until) - std::max(start, from);
@@ -117,8 +131,8 @@ class Ledger {
   template <class Visit>
   void spread(int64_t from, int64_t until, double time, Reach reach, Visit visit) {
     Claim weights;
-    for_each_row(from, until, [&](size_t row, double part) {
-      if (const double above = excess(row, reach); above > 0) weights.add(row, part * above);
+    for_each_excess(from, until, reach, [&](size_t row, double part, double above) {
+      if (above > 0) weights.add(row, part * above);
     });
     const double all = weights.cost();
     for (size_t index = 0; all > 0 && index < weights.rows.size(); ++index) {
@@ -134,7 +148,10 @@ class Ledger {
     float calm;
     bool is_pause;
     [[nodiscard]] float excess(size_t row, Reach reach) const;
+    void add_excesses(size_t first, std::span<float> sums, Reach reach) const;
   };
+
+  [[nodiscard]] std::pair<size_t, size_t> rows_between(int64_t from, int64_t until) const;
 
   void read_windows();
   [[nodiscard]] std::span<const Cells> cells_within(Reach reach) const {
@@ -142,7 +159,8 @@ class Ledger {
   }
 
   Findings& findings_;
-  Times spans_;  // each step's time before anything was taken
+  Times spans_;          // each step's time before anything was taken
+  int64_t longest_ = 0;  // from a step's start until it and its span are over
   std::vector<Cells> cells_;
   std::vector<Cells> large_cells_;
   std::vector<std::pair<float, float*>> excesses_;  // `take` reuses its memory

@@ -34,15 +34,21 @@ Fit best_interval(const Times& medians) {
   std::vector<double> sums{0};
   for (const float value : medians) sums.push_back(sums.back() + value);
   Fit best;
-  for (size_t first = 0; first + kFewestBlocks <= count; ++first) {
-    for (size_t end = first + kFewestBlocks; end <= count && count - (end - first) >= 2; ++end) {
-      const auto inside = static_cast<double>(end - first);
-      const double outside = static_cast<double>(count) - inside;
-      const double base = (sums.back() - sums[end] + sums[first]) / outside;
-      const double rise = (sums[end] - sums[first]) / inside - base;
-      const double gain = rise * rise * inside * outside / static_cast<double>(count);
-      if (rise > 0 && gain > best.gain) best = {{first, end, false, base, rise}, gain};
+  for (size_t length = kFewestBlocks; length + 2 <= count; ++length) {
+    // Of one length, the interval with the largest sum fits best.
+    size_t first = 0;
+    double largest = sums[length];
+    for (size_t other = 1; other + length <= count; ++other) {
+      const double its = sums[other + length] - sums[other];
+      first = its > largest ? other : first;
+      largest = std::max(largest, its);
     }
+    const auto inside = static_cast<double>(length);
+    const double outside = static_cast<double>(count) - inside;
+    const double base = (sums.back() - largest) / outside;
+    const double rise = largest / inside - base;
+    const double gain = rise * rise * inside * outside / static_cast<double>(count);
+    if (rise > 0 && gain > best.gain) best = {{first, first + length, false, base, rise}, gain};
   }
   return best;
 }
@@ -51,15 +57,16 @@ Fit best_drift(const Times& medians) {
   const size_t count = medians.size();
   Fit best;
   const double middle = mean(medians);
-  for (size_t first = 0; first + 2 * kFewestBlocks <= count; ++first) {
+  double products = 0;
+  double later = 0;
+  for (size_t first = count; first-- > 0;) {
     // Least squares, on a ramp that rises from 0 at `first` to 1 at the end.
+    products += later + (medians[first] - middle) / 2;
+    later += medians[first] - middle;
+    if (first + 2 * kFewestBlocks > count) continue;
     const auto length = static_cast<double>(count - first);
     const double ramp_mean = length / 2 / static_cast<double>(count);
     const double squares = length / 3 - 1 / (12 * length) - ramp_mean * length / 2;
-    double products = 0;
-    for (size_t block = first; block < count; ++block) {
-      products += (static_cast<double>(block - first) + 0.5) * (medians[block] - middle);
-    }
     const double rise = products / length / squares;
     const double base = middle - rise * ramp_mean;
     const double gain = rise * rise * squares;
