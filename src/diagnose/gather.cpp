@@ -29,6 +29,13 @@ struct Target {
   const Loop* loop = nullptr;
   Times* values = nullptr;
   BadValue* bad = nullptr;
+  double sum = 0;  // of the cell that it last added to, without that float's rounding
+
+  void add_to(float& cell, double number) {
+    if (cell != static_cast<float>(sum)) sum = std::isnan(cell) ? 0 : cell;
+    sum += number;
+    cell = static_cast<float>(sum);
+  }
 };
 
 Times* values_in(Loop& loop, const format::Series& series) {
@@ -76,8 +83,12 @@ void add_values(const RankView& view, RankView::OpenPart& part, const Rows& rows
     if (std::exchange(target.loop, loop) != loop) target.values = values_in(*loop, series);
     if (target.values == nullptr) return;
     float& cell = (*target.values)[row];
-    const auto number = static_cast<float>(std::clamp(value.value, -1e30, 1e30));
-    cell = series.adds_up() && !std::isnan(cell) ? cell + number : number;
+    const double number = std::clamp(value.value, -1e30, 1e30);
+    if (series.adds_up()) {
+      target.add_to(cell, number);
+    } else {
+      cell = static_cast<float>(number);
+    }
   });
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "diagnose/rows.hpp"
+#include "diagnose/tally.hpp"
 #include "format/edge_reader.hpp"
 
 namespace stepscope::diagnose {
@@ -28,6 +29,7 @@ struct Stretch {
 struct Track {
   read::StepCursor steps;
   Stretch now;
+  Tally tally;  // of `now`. Even keys are its step's columns, odd ones the next step's.
   int64_t counted_until = 0;
   std::span<const format::Stack* const> stacks;  // not yet placed
   int64_t device_end = 0;
@@ -81,9 +83,11 @@ class Sweep {
   }
 
   void finish() {
+    facts_.scopes += scopes_;
     for (auto& [id, track] : tracks_) {
       track_ = &track;
       place_stacks({}, format::kHighest);
+      track.tally.settle(track.now.unscoped);
       if (tracks_.size() <= kMostTracks) add_gradient_waits(track);
     }
   }
@@ -101,7 +105,7 @@ class Sweep {
   }
 
   [[gnu::always_inline]] void leave(std::span<Frame> stack, int64_t time, format::Exit exit) {
-    ++facts_.scopes;
+    ++scopes_;
     if (track_ != nullptr) count(stack, time);
     if (stack.back().meets) note_meeting(stack.back(), time);
     if (track_ == nullptr || exit != format::Exit::closed || has_measures_ ||
@@ -141,9 +145,7 @@ class Sweep {
   [[gnu::always_inline]] void add(std::span<Frame> stack, int64_t time) {
     const Stretch& now = track_->now;
     if (now.cell.loop == nullptr || !resolve(stack)) return;
-    const auto amount = static_cast<float>(time);
-    *now.unscoped -= amount;
-    stack.back().cells[now.cell.row] += amount;
+    track_->tally.add(2 * stack.back().column, stack.back().cells + now.cell.row, time);
   }
 
   [[gnu::noinline]] void count_slowly(std::span<Frame> stack, int64_t from, int64_t time) {
@@ -152,11 +154,13 @@ class Sweep {
       const int64_t amount = std::min(time, now.until) - from;
       if (now.is_gap && is_fetch(stack)) {
         // It is for the step that follows.
-        *now.unscoped -= static_cast<float>(amount);
         const Rows::Cell next = rows_.find(track_->steps.latest(now.until));
-        if (next.loop == nullptr) continue;
+        if (next.loop == nullptr) {
+          track_->tally.add(1, &of_no_loop_, amount);
+          continue;
+        }
         const size_t column = rows_.column(*next.loop, Loop::kUntracked, site_of(fetch_in(stack)));
-        next.loop->columns[column].ns[next.row] += static_cast<float>(amount);
+        track_->tally.add(2 * column + 1, &next.loop->columns[column].ns[next.row], amount);
       } else {
         add(stack, amount);
       }
@@ -183,8 +187,10 @@ class Sweep {
     const bool is_gap = step != nullptr && time >= step->end;
     const bool over = is_gap && next == format::kHighest;
     Stretch& now = track_->now;
+    const int64_t until = step != nullptr && !is_gap ? std::min(step->end, next) : next;
+    if (step != now.step || until != now.until) track_->tally.settle(now.unscoped);
     now = {.from = time,
-           .until = step != nullptr && !is_gap ? std::min(step->end, next) : next,
+           .until = until,
            .cell = over ? Rows::Cell() : rows_.find(step),
            .step = step,
            .is_gap = is_gap};
@@ -302,7 +308,8 @@ class Sweep {
 
   [[gnu::noinline]] void leave_slowly(std::span<Frame> stack, int64_t time, format::Exit exit) {
     const Frame& frame = stack.back();
-    if (frame.loop != nullptr && role_of(site_of(frame).cat) != Role::scope) {
+    if (frame.loop != nullptr && frame.loop->columns[frame.column].role > Role::scope &&
+        role_of(site_of(frame).cat) != Role::scope) {
       Column& column = frame.loop->columns[frame.column];
       if (const auto length = static_cast<float>(time - frame.start);
           length > column.longest && frame.start > frame.loop->steps.front()->end) {
@@ -362,6 +369,8 @@ class Sweep {
   ProcessFacts& facts_;
   bool among_ranks_;
   bool has_measures_ = false;
+  uint64_t scopes_ = 0;
+  float of_no_loop_ = 0;  // fetches for steps that are not looked at
   std::map<uint64_t, std::vector<const format::Stack*>> stacks_;
   std::unordered_map<uint64_t, Track> tracks_;
   std::vector<Wait> gradient_waits_;  // of threads without steps

@@ -353,6 +353,41 @@ TEST_F(Diagnose, WhySetsAStepBesideATypicalOne) {
                   "there is no step eval:200; the run has train:0-399"));
 }
 
+TEST_F(Diagnose, TinyScopesAddUpInALongStepAndInTheGapBeforeIt) {
+  constexpr int64_t kCount = 20'000;
+  Script script;
+  const auto fill = [&](std::string_view name, std::string_view cat, int64_t from) {
+    script.scope(name, from, from + ms(10'000), cat);
+    for (int64_t index = 1; index <= kCount; ++index) {
+      const int64_t start = from + ms(10'000) + index * 1000;
+      script.scope(name, start, start + 300, cat);
+    }
+  };
+  script.step("train", 0, 0, ms(1));
+  fill("fetch", "data", ms(1));
+  fill("cell", {}, ms(11'000));
+  script.step("train", 1, ms(11'000), ms(22'000));
+  save(script.finish(ms(22'000)));
+
+  std::map<std::string, double> times;
+  for (const auto& scope : diagnose::explain_step(open(), {}, std::nullopt, 1).scopes) {
+    times[scope.path] = scope.ns;
+  }
+  EXPECT_NEAR(times["fetch"], 10'006e6, 2e3);
+  EXPECT_NEAR(times["cell"], 10'006e6, 2e3);
+  EXPECT_NEAR(times["(untracked)"], 994e6, 2e3);
+}
+
+TEST_F(Diagnose, SmallAmountsOfWorkAddToALargeOne) {
+  const format::Series tokens{.name = "tokens", .kind = format::SeriesKind::work};
+  Script script;
+  script.value(tokens, 1e8, 1);
+  for (int64_t index = 0; index < 10'000; ++index) script.value(tokens, 1, 2 + index);
+  script.step("train", 0, 0, ms(1));
+  save(script.finish(ms(1)));
+  EXPECT_EQ(diagnose::explain_step(open(), {}, std::nullopt, 0).metrics.at(0).value, 1e8 + 1e4);
+}
+
 TEST_F(Diagnose, AShiftShowsThroughACoreThatChangesSpeed) {
   const auto moody = [](Turn& turn) { turn.core_slowness = turn.number / 50 % 4 == 1 ? 1.6 : 1; };
   EXPECT_THAT(found(moody), IsEmpty());
