@@ -14,7 +14,7 @@ using diagnose::Times;
 
 // Whole numbers, so that sums are exact in any order.
 std::vector<Times> samples() {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Times> all;
   for (const size_t count : {1, 2, 12, 13, 100, 256, 257, 4096}) {
     for (const uint32_t distinct : {1, 2, 10, 1'000'000}) {
@@ -50,7 +50,8 @@ TEST(Robust, AWeightedMedianIsWhatSortingGives) {
     std::ranges::sort(sorted, std::greater());
     const double half = std::accumulate(values.begin(), values.end(), 0.0) / 2;
     auto place = sorted.begin();
-    for (double above = *place; above < half; above += *place) ++place;
+    double above = *place;
+    while (above < half) above += *++place;
     EXPECT_EQ(diagnose::weighted_median(values), *place) << values.size();
   }
   EXPECT_EQ(diagnose::weighted_median({}), 0);
