@@ -84,7 +84,7 @@ set(less_optimised "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 
 # What the recorder and the reader share.
 add_library(stepscope_storage STATIC)
-stepscope_add_unit(stepscope_storage src/os src/secrets src/format src/journal)
+stepscope_add_unit(stepscope_storage src/os src/secrets src/format src/journal src/trend)
 target_link_libraries(stepscope_storage PUBLIC stepscope_internal)
 target_compile_options(stepscope_storage PRIVATE ${wrapping_integers})
 

@@ -4,8 +4,9 @@ find_package(nanobind CONFIG REQUIRED)
 # Two modules, so that a process that only records never loads the reader.
 Python_add_library(_record MODULE WITH_SOABI)
 stepscope_add_unit(_record src/python/record)
+stepscope_add_unit(_record src/python/memory)
 stepscope_add_unit(_record src/python/auto src/compat/stormlog src/modules/record.cpp)
-set_source_files_properties(src/python/auto/frame_layout.cpp PROPERTIES
+set_source_files_properties(src/python/record/frame_layout.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(_record PRIVATE stepscope stepscope_watch)
 target_compile_options(_record PRIVATE $<$<PLATFORM_ID:Linux>:-fno-plt>)

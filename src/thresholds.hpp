@@ -245,10 +245,23 @@ constexpr double kBetterFit = 1e-4;     // the earliest start wins a tie
 constexpr double kLargestJump = 0.45;   // of the growth; a leak comes in more than two pieces
 constexpr double kPausedGrowth = 0.02;  // of the growth; a segment with less is a pause
 constexpr double kMostStepsLeft = 1e15;
+constexpr double kGrowthForCensus = 0.6;  // of the least, so that two fit in before it is reported
+constexpr double kMappedPart = 0.5;  // of the growth; with less, it fills pages that it already had
+constexpr double kLeastFragmented = 100e6;  // bytes that malloc keeps; any heap settles with fewer
+constexpr double kHolderPart = 0.3;         // of the growth, for a holder to be named
+constexpr double kMostOverCounted = 3;      // times the growth, as by references to older objects
+constexpr double kOtherHolder = 0.2;        // of the largest one's growth
+constexpr double kLeastUncollected = 0.5;   // new objects a step, while the collector is off
+constexpr double kWholeEntries = 0.02;      // from a whole number a step, for that loop to add them
+constexpr size_t kFewestOverall = 3;        // readings of the cgroup's or the machine's memory
+constexpr double kLeastWorkerGrowth = 32e6;  // bytes; workers settle with less
+constexpr double kLeastCopied = 60e6;  // by each worker; Python and PyTorch alone copy up to half
+constexpr double kMostOfPeak = 0.9;    // the copying is measured until it gets so far
 
 // Hangs and deaths.
 constexpr double kShortestHang = 3e9;              // ns
 constexpr double kShortestHangWithNoSteps = 60e9;  // start-up takes long
+constexpr double kFullSharedMemory = 0.75;         // of /dev/shm; the next batch may not fit
 constexpr double kHangInSteps = 10;
 constexpr double kHangInLongestSteps = 2;      // a checkpoint may take longer than the last did
 constexpr int64_t kUnwinding = 1'000'000'000;  // ns from an exception's step to the process's end

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from . import cases, gains, machine_faults, steady, stragglers, traces
+from . import cases, gains, leaks, machine_faults, steady, stragglers, traces
 from .neighbours import neighbours
 from .programs import PROGRAMS
 from .score import Score, score
 from .trials import FAULTS, Trial, measure_step_time
 
-_OWN_TRIALS = ("ranks", "diff", "gains", "traces", "steady", "cases")
+_OWN_TRIALS = ("ranks", "diff", "gains", "traces", "steady", "leaks", "cases")
 _GROUPS = (*FAULTS, "mixed", "healthy", *_OWN_TRIALS)
 _MIXABLE = ("input_wait", "gc", "compile", "checkpoint", "stall", "slowdown", "memory_growth")
 # That one has no place where data arrives, and this one does its work on other threads.
@@ -156,6 +156,14 @@ class Bench:
         yield Row("The faulty line is one of the loop's top two", found.in_lines, 0)
         yield Row("Their twins and other healthy programs blamed", found.blamed, 0.02, at_most=True)
 
+    def leak_rows(self) -> Iterator[Row]:
+        found = leaks.measure(self.folder / "leaks", max(self.options.trials // 10, 1))
+        yield Row("Leaks: the holder, the cause and the step's name", found.holders, 0.9)
+        yield Row("Leaks: the slope within 20%", found.slopes, 0.9)
+        yield Row("Leaks: the line, where one adds to the holder", found.lines, 0)
+        yield Row("Their twins and other healthy programs blamed", found.blamed, 0.02, at_most=True)
+        yield Row("Those with a census", found.counted, 0)
+
     def case_rows(self) -> Iterator[Row]:
         found = [*cases.check_all(self.folder / "cases")]
         if not found:
@@ -187,6 +195,7 @@ class Bench:
         yield from self.gain_rows() if "gains" in groups else ()
         yield from self.trace_rows() if "traces" in groups else ()
         yield from self.steady_rows() if "steady" in groups else ()
+        yield from self.leak_rows() if "leaks" in groups else ()
         yield from self.case_rows() if "cases" in groups else ()
         gates = [self.gate(index) for index in range(self.options.trials * ("diff" in groups))]
         for count, runs in ((_RUNS_A_SIDE, f"{_RUNS_A_SIDE} runs"), (1, "1 run")):

@@ -73,7 +73,7 @@ _CASES: dict[str, Check] = {
     "steady/replay_buffer_copy.py": _finds(where="sample"),
     "memory/outputs_kept.py 200": _finds("memory_growth", holder="kept"),
     "memory/loss_keeps_graph.py": _finds("memory_growth", holder="total"),
-    "memory/worker_copy_on_write.py": _finds("memory_growth"),
+    "memory/worker_copy_on_write.py": _finds("copy_on_write", holder="self.names"),
     "memory/worker_inherits_lock.py": _has_worker_stack,
     "ranks/ranks.sh 2 ranks/late_loader.py bn 1": _finds("data", rank=1),
     "ranks/ranks.sh 2 ranks/late_loader.py tp 1": _finds("data", rank=1),

@@ -111,16 +111,30 @@ class BudgetMaker {
     budget_.attempt = process_.attempt;
     budget_.loop = loop;
     for (const Row& row : budget_.rows) budget_.wall += row.ns;
-    for (const auto& [where, calls] : lines_) {
-      const auto most = std::ranges::max_element(calls, {}, &Parts::value_type::second);
-      budget_.lines.push_back({where, std::llround(total_of(calls)), most->first});
+    budget_.lines = largest_lines();
+    lines_.clear();
+    for (const format::Stack& stack : rank_.processes.at(&process_).stacks) {
+      if ((stack.kind == format::StackKind::worker_profile ||
+           stack.kind == format::StackKind::late_worker_profile) &&
+          !stack.frames.empty())
+        add_line(stack, static_cast<double>(stack.duration));
     }
-    std::ranges::stable_sort(budget_.lines, std::greater(), &Line::ns);
-    budget_.lines.resize(std::min(budget_.lines.size(), kMostLines));
+    budget_.worker_lines = largest_lines();
     return std::move(budget_);
   }
 
  private:
+  [[nodiscard]] std::vector<Line> largest_lines() const {
+    std::vector<Line> lines;
+    for (const auto& [where, calls] : lines_) {
+      const auto most = std::ranges::max_element(calls, {}, &Parts::value_type::second);
+      lines.push_back({where, std::llround(total_of(calls)), most->first});
+    }
+    std::ranges::stable_sort(lines, std::greater(), &Line::ns);
+    lines.resize(std::min(lines.size(), kMostLines));
+    return lines;
+  }
+
   std::string add_line(const format::Stack& stack, double ns) {
     const std::string_view cwd = process_.text("cwd");
     const format::Frame* called = read::called_frame(stack);

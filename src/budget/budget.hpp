@@ -26,7 +26,8 @@ struct Budget {
   int64_t attempt = 0;
   int64_t wall = 0;
   int64_t loop = 0;
-  std::vector<Row> rows;  // they add up to `wall`
+  std::vector<Row> rows;           // they add up to `wall`
+  std::vector<Line> worker_lines;  // of its loaders' workers, while they were busy
   std::vector<Line> lines;
 };
 

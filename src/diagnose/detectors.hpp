@@ -43,6 +43,7 @@ Findings find_in_kernels(const predict::WindowReplay& window);
 
 // These cost no step any time, and need no ledger. `loop` is the rank's main one.
 void find_memory_growth(const RankFacts& rank, const Loop& loop, Findings& findings);
+void find_growth_in_workers(const RankFacts& rank, const Loop& loop, Findings& findings);
 void find_nonfinite(const read::RankView& view, const RankFacts& rank, Findings& findings);
 
 // Returns the step that hung, if an exception has since ended it.

@@ -96,11 +96,30 @@ void Diagnosis::merge(Diagnosis other) {
     warm_up.total_extra_ns = same->total_extra_ns += warm_up.total_extra_ns;
     if (warm_up.extra_ns > same->extra_ns) *same = std::move(warm_up);
   }
+  other.paused_steps.resize(
+      std::min(other.paused_steps.size(),
+               limit::kMostRanges - std::min(paused_steps.size(), limit::kMostRanges)));
+  std::ranges::move(other.paused_steps, std::back_inserter(paused_steps));
   steps = std::max(steps, other.steps);
   if (other.own_share > own_share) {
     own_share = other.own_share;
     own_cost_ns = other.own_cost_ns;
   }
+}
+
+void Diagnosis::drop_findings_of_own_pauses() {
+  std::erase_if(findings, [&](const Finding& finding) {
+    const auto was_paused = [&](const format::Range& range) {
+      return range.high - range.low <= 2 &&
+             std::ranges::any_of(paused_steps, [&](const read::StepKey& step) {
+               return step.name == finding.step_name && range.low <= step.number + 1 &&
+                      range.high >= step.number;
+             });
+    };
+    return (finding.kind == Kind::straggler ||
+            (finding.may_be_waiting && finding.kind == Kind::stall)) &&
+           !finding.steps.empty() && std::ranges::all_of(finding.steps, was_paused);
+  });
 }
 
 Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
@@ -120,6 +139,9 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
     const Loop& loop = on_host.wall();
     const size_t warm_up = warm_up_length(loop, selection);
     if (warm_up > 0) diagnosis.warm_ups.push_back(measure_warm_up(loop, warm_up));
+    for (const format::Range& pause : loop.own_pauses)
+      diagnosis.paused_steps.push_back(
+          {std::string(loop.name), loop.steps[loop.row_at(pause.low)]->number});
     copies.push_back(loop.with_rows(ordinary_rows(loop, warm_up, hung)));
     diagnosis.steps = std::max(diagnosis.steps, copies.back().size());
   }
@@ -128,7 +150,10 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
   for (size_t index = 0; index < copies.size(); ++index) {
     Loop& loop = copies[index];
     if (loop.size() == 0 || run_ns <= 0) continue;
-    if (std::exchange(is_main, false)) find_memory_growth(rank, loop, diagnosis.findings);
+    if (std::exchange(is_main, false)) {
+      find_memory_growth(rank, loop, diagnosis.findings);
+      find_growth_in_workers(rank, loop, diagnosis.findings);
+    }
     const predict::WindowReplay* window = predict::window_of(windows, loop);
     if (window != nullptr) add_kernel_findings(*window, &loop, diagnosis.findings);
     const ProcessFacts& facts = rank.processes.at(loop.process);

@@ -3,6 +3,7 @@
 
 #include "diagnose/blame.hpp"
 #include "diagnose/detectors.hpp"
+#include "diagnose/growth.hpp"
 
 namespace stepscope::diagnose {
 namespace {
@@ -116,6 +117,31 @@ bool is_stuck(const Scene& scene) {
                                         : position == InLoop::before_step && scene.trains;
 }
 
+// The loop only waits for them, so one that is amid a batch is where it hangs.
+void add_workers(const Scene& scene, Finding& finding) {
+  std::vector<const Stack*> dumps;
+  for (const Stack& stack : scene.facts.stacks) {
+    if (stack.kind != format::StackKind::worker_dump || stack.time < scene.since()) continue;
+    if (!dumps.empty() && stack.time != dumps.front()->time) dumps.clear();
+    dumps.push_back(&stack);
+  }
+  std::ranges::stable_sort(dumps, std::greater(), &Stack::duration);
+  auto place = finding.stacks.begin();
+  for (const Stack* dump : dumps) {
+    if (dump->duration == 0) place = finding.stacks.end();
+    place =
+        finding.stacks.insert(place, {std::string(dump->thread), describe(*dump, scene.process)}) +
+        1;
+  }
+  const auto used = last_of(scene.facts.counter("shm_used_bytes"), format::kHighest);
+  const auto size = last_of(scene.facts.counter("shm_size_bytes"), format::kHighest);
+  if (used && size && *used > limit::kFullSharedMemory * *size)
+    finding.note_whole("full_shm_bytes", *size);
+  if (dumps.empty() || dumps[0]->duration == 0 || dumps[0]->frames.empty()) return;
+  finding.note("worker", std::string(dumps[0]->thread));
+  finding.where = spell_frame(*telling_frame(*dumps[0]), scene.process.text("cwd"));
+}
+
 Finding describe_hang(const read::RankView& view, const Scene& scene) {
   Finding finding{.kind = Kind::hang, .cost = scene.process.ending.last_seen - scene.since()};
   finding.note("state", std::string(name_of(scene.process.ending.state)));
@@ -148,6 +174,7 @@ Finding describe_hang(const read::RankView& view, const Scene& scene) {
   finding.explained = !finding.where.empty() || !finding.scope.empty();
   if (role == Role::collective || role == Role::data)
     finding.note("category", role == Role::data ? "data" : "collective");
+  if (role == Role::data) add_workers(scene, finding);
   return finding;
 }
 

@@ -95,7 +95,27 @@ class InputWait {
     if (workers_) finding.note("loader_workers", *workers_);
     const double usual = pattern == "steady" ? 0 : ledger_.calm[column_];
     Blame(ledger_.loop, column_, usual, ledger_.mask(claim)).place(finding, claim.rows);
+    const std::string_view cause = finding.text("cause");
+    if (workers_ > 0 && cause != "iterator_remade" && cause != "cheap_samples" &&
+        pattern != "epoch_start")
+      place_in_workers(finding, pattern != "steady");
     return finding;
+  }
+
+  // The loop itself only waits for them. What they do while it is late explains a passing wait.
+  void place_in_workers(Finding& finding, bool only_late) const {
+    std::vector<LineTime> times;
+    double all = 0;
+    for (const format::Stack& stack : ledger_.facts.stacks) {
+      const bool counts = stack.kind == format::StackKind::late_worker_profile ||
+                          (stack.kind == format::StackKind::worker_profile && !only_late);
+      if (!counts || stack.frames.empty()) continue;
+      all += times.emplace_back(LineTime{&stack, 0, 0, static_cast<double>(stack.duration)}).ns;
+    }
+    if (all < limit::kFewestSamples * format::kWatchdogTick) return;
+    if (!finding.where.empty()) finding.note("waits_at", finding.where);
+    place_by_samples(finding, *ledger_.loop.process, times);
+    finding.stacks.front().thread = "loader workers";
   }
 
   void find_episodes() {

@@ -1,87 +1,12 @@
-// Memory that is still growing when the run ends.
-#include <cmath>
-#include <utility>
-
+// Memory that is still growing when the run ends, and what holds it.
 #include "diagnose/detectors.hpp"
+#include "diagnose/growth.hpp"
+#include "read/censuses.hpp"
 
 namespace stepscope::diagnose {
 namespace {
 
-struct Growth {
-  size_t first_row;
-  double per_step;
-  double from;
-  double to;
-};
-
-// The lowest level in each stretch of steps, as what a step needs for a moment is no growth.
-struct Floor {
-  Floor(const Loop& loop, const Points& points) {
-    size_t last_segment = SIZE_MAX;
-    for (const auto& [time, value] : points) {
-      if (time < loop.steps.front()->start || time > loop.steps.back()->end) continue;
-      const size_t row = loop.row_at(time);
-      if (std::exchange(last_segment, row * limit::kSegments / loop.size()) !=
-          row * limit::kSegments / loop.size()) {
-        rows.emplace_back();
-        bytes.push_back(INFINITY);
-      }
-      if (value >= bytes.back()) continue;
-      rows.back() = static_cast<float>(row);
-      bytes.back() = static_cast<float>(value);
-    }
-  }
-
-  Times rows;
-  Times bytes;
-};
-
-// A cache stops growing, or grows ever more slowly. A leak may pause, but no longer than before.
-bool has_levelled_off(std::span<const float> rows, std::span<const float> bytes, double per_step) {
-  const double little = limit::kPausedGrowth * (bytes.back() - bytes.front());
-  size_t longest_pause = 0;
-  size_t pause = 0;
-  for (size_t index = 1; index < bytes.size(); ++index) {
-    const bool grew = bytes[index] > bytes[index - 1 - pause] + little;
-    if (grew) longest_pause = std::max(longest_pause, pause);
-    pause = grew ? 0 : pause + 1;
-  }
-  const size_t late = bytes.size() / 2;
-  return pause > longest_pause + 1 ||
-         fit_line(rows.subspan(late), bytes.subspan(late)).slope < per_step / 2;
-}
-
-std::optional<Growth> find_growth(const Loop& loop, const Points& points) {
-  const Floor floor(loop, points);
-  const size_t count = floor.rows.size();
-  if (count < limit::kFewestSegments || loop.size() < limit::kFewestStepsForGrowth)
-    return std::nullopt;
-  size_t first = 0;
-  double best_fit = 0;
-  for (size_t start = 0; start + limit::kFewestSegments <= count; ++start) {
-    Times ramp = floor.rows;
-    for (float& row : ramp) row = std::max(row, floor.rows[start]);
-    if (const double fit = correlation(ramp, floor.bytes); fit > best_fit + limit::kBetterFit) {
-      best_fit = fit;
-      first = start;
-    }
-  }
-  const auto rows = std::span(floor.rows).subspan(first);
-  const auto bytes = std::span(floor.bytes).subspan(first);
-  const double grown = bytes.back() - bytes.front();
-  const double per_step = fit_line(rows, bytes).slope;
-  double largest_jump = 0;
-  for (size_t index = 1; index < bytes.size(); ++index) {
-    largest_jump = std::max<double>(largest_jump, bytes[index] - bytes[index - 1]);
-  }
-  if (best_fit < limit::kGrowthFit ||
-      grown < std::max(limit::kLeastGrowth, limit::kLeastRelativeGrowth * bytes.front()) ||
-      largest_jump > limit::kLargestJump * grown || has_levelled_off(rows, bytes, per_step)) {
-    return std::nullopt;
-  }
-  return Growth{first == 0 ? 0 : static_cast<size_t>(rows.front()), per_step, bytes.front(),
-                bytes.back()};
-}
+using Suspect = Suspects::Suspect;
 
 // A compiler keeps what it has made, which is the `compile` finding's business.
 Points without_compiling(const Loop& loop, Points points) {
@@ -122,76 +47,233 @@ Points without_compiling(const Loop& loop, Points points) {
   return points;
 }
 
-std::optional<double> last_of(const ProcessFacts& facts, std::string_view counter, int64_t until) {
-  const Points& points = facts.counter(counter);
-  const auto after = std::ranges::upper_bound(points, until, {}, &Point::time);
-  return after == points.begin() ? std::nullopt : std::optional(std::prev(after)->value);
-}
-
-std::optional<double> room_on_host(const ProcessFacts& facts, const Growth& growth, int64_t time) {
-  std::optional<double> room = last_of(facts, "machine_memory_available_bytes", time);
-  // A cgroup's own use includes the page cache, which gives way.
-  if (const auto most = last_of(facts, "cgroup_memory_limit_bytes", time)) {
-    room = std::min(room.value_or(INFINITY), *most - growth.to);
+// Such a counter is read only when resident memory has moved, and holds until then.
+Points at_every_reading(const ProcessFacts& facts, std::string_view counter) {
+  const Points& own = facts.counter(counter);
+  Points all = own;
+  for (const Point& point : facts.counter("rss_bytes")) {
+    if (const auto level = last_of(own, point.time)) all.push_back({point.time, *level});
   }
-  return room;
+  std::ranges::stable_sort(all, {}, &Point::time);
+  return all;
 }
 
-// The allocator can also use what it has reserved.
-std::optional<double> room_on_device(const ProcessFacts& facts, const std::string& device,
-                                     double spare, int64_t time) {
-  const std::string gpu =
-      "gpu" + device.substr(std::min(device.find_first_of("0123456789"), device.size()));
-  const auto total = last_of(facts, gpu + "_memory_total_bytes", time);
-  const auto used = last_of(facts, gpu + "_memory_used_bytes", time);
-  return total && used ? std::optional(*total - *used + spare) : std::nullopt;
+double steps_between(const Loop& loop, int64_t from, int64_t until) {
+  const auto ended_by = [&](int64_t time) {
+    return std::ranges::upper_bound(loop.steps, time, {}, &read::Step::end);
+  };
+  return static_cast<double>(ended_by(until) - ended_by(from));
 }
 
-Finding& report(const Loop& loop, const Growth& growth, const std::string& source,
-                std::optional<double> room, Findings& findings) {
-  Finding& finding = findings.emplace_back(
-      Finding{.kind = Kind::memory_growth,
-              .step_name = std::string(loop.name),
-              .steps = {{loop.steps[growth.first_row]->number, loop.steps.back()->number}}});
-  finding.note("source", source);
-  finding.note("bytes_per_step", growth.per_step);
-  finding.note_whole("first_bytes", growth.from);
-  finding.note_whole("bytes", growth.to);
-  if (room) {
-    finding.note_whole("steps_left",
-                       std::floor(std::clamp(*room / growth.per_step, 0.0, limit::kMostStepsLeft)));
-  }
-  return finding;
-}
+class LeakFinder {
+ public:
+  LeakFinder(const RankFacts& rank, const Loop& loop, Findings& findings)
+      : rank_(rank),
+        loop_(loop),
+        facts_(rank.processes.at(loop.process)),
+        end_(loop.steps.back()->end),
+        findings_(findings) {}
 
-void find_on_devices(const Loop& loop, const ProcessFacts& facts, Findings& findings) {
-  constexpr std::string_view kSuffix = "_allocated_bytes";
-  const int64_t end = loop.steps.back()->end;
-  for (const auto& [name, allocated] : facts.counters) {
-    if (!name.ends_with(kSuffix)) continue;
-    const std::string device(name.substr(0, name.size() - kSuffix.size()));
-    const double used = last_of(facts, name, end).value_or(0);
-    const double spare = last_of(facts, device + "_reserved_bytes", end).value_or(used) - used;
-    if (const auto growth = find_growth(loop, allocated)) {
-      report(loop, *growth, device, room_on_device(facts, device, spare, end), findings);
-    } else if (const auto reserved = find_growth(loop, facts.counter(device + "_reserved_bytes"))) {
-      Finding& finding =
-          report(loop, *reserved, device, room_on_device(facts, device, 0, end), findings);
-      finding.note_whole("allocated_bytes", used);
-      finding.note_whole("fragmented_bytes", spare);
+  void find_on_host() {
+    const bool is_split = !facts_.counter("held_bytes").empty();
+    const Points held =
+        is_split ? at_every_reading(facts_, "held_bytes") : facts_.counter("rss_bytes");
+    const auto growth = find_growth(loop_, without_compiling(loop_, held));
+    const auto spare =
+        is_split ? find_growth(loop_, at_every_reading(facts_, "heap_free_bytes")) : std::nullopt;
+    if (spare && spare->size() >= limit::kLeastFragmented &&
+        (!growth || growth->per_step < limit::kOtherHolder * spare->per_step)) {
+      report_heap(*spare);
+    } else if (growth && !only_fills_pages(*growth)) {
+      Growth whole = *growth;
+      whole.per_step += spare ? spare->per_step : 0;
+      Finding finding = describe_growth(loop_, *growth, "host");
+      note_steps_left_on_host(finding, loop_, facts_, whole);
+      explain(std::move(finding), *growth, facts_.counter("held_bytes"), false);
     }
   }
-}
+
+  void find_on_device(const std::string& device, const Points& allocated) {
+    const Points& reserved = facts_.counter(device + "_reserved_bytes");
+    const double used = last_of(allocated, end_).value_or(0);
+    const double spare = last_of(reserved, end_).value_or(used) - used;
+    const auto growth = find_growth(loop_, allocated);
+    const auto any = growth ? growth : find_growth(loop_, reserved);
+    if (!any) return;
+    Finding finding = describe_growth(loop_, *any, device);
+    const std::string gpu =
+        "gpu" + device.substr(std::min(device.find_first_of("0123456789"), device.size()));
+    const auto total = last_of(facts_.counter(gpu + "_memory_total_bytes"), end_);
+    const auto taken = last_of(facts_.counter(gpu + "_memory_used_bytes"), end_);
+    // The allocator can also use what it has reserved.
+    if (total && taken)
+      note_steps_left(finding, (*total - *taken + (growth ? spare : 0)) / any->per_step);
+    if (growth) {
+      explain(std::move(finding), *growth, allocated, true);
+      return;
+    }
+    finding.note("cause", "fragmentation");
+    finding.note_whole("allocated_bytes", used);
+    finding.note_whole("fragmented_bytes", spare);
+    findings_.push_back(std::move(finding));
+  }
+
+ private:
+  [[nodiscard]] bool only_fills_pages(const Growth& growth) const {
+    const Points& mapped = facts_.counter("mapped_bytes");
+    if (mapped.empty()) return false;
+    const double first =
+        last_of(mapped, loop_.steps[growth.first_row]->end).value_or(mapped.front().value);
+    return last_of(mapped, end_).value_or(first) - first < limit::kMappedPart * growth.size();
+  }
+
+  // Small arrays that stay pin the large freed blocks between them.
+  void report_heap(const Growth& growth) {
+    Finding& finding = findings_.emplace_back(describe_growth(loop_, growth, "host"));
+    finding.note("cause", "heap_fragmentation");
+    note_steps_left_on_host(finding, loop_, facts_, growth);
+    const Suspects suspects(read::censuses_of(*loop_.process), false);
+    const auto pin = std::ranges::find_if(
+        suspects.all, [](const Suspect& suspect) { return suspect.holder.growth.arrays > 0; });
+    if (pin != suspects.all.end()) note_holder(finding, suspects, *pin);
+  }
+
+  [[nodiscard]] double main_steps_in(const std::map<std::string, double>& steps) const {
+    const auto found = steps.find(std::string(loop_.name));
+    return found != steps.end() ? found->second : 0;
+  }
+
+  // The one loop whose steps each add equally many entries, or else that in which the level rises.
+  [[nodiscard]] const Loop& loop_that_adds(const Suspect* suspect, const Points& levels) const {
+    std::vector<const Loop*> even;
+    std::map<const Loop*, double> rises;
+    std::vector<const Loop*> loops;
+    for (const Loop& own : rank_.loops) {
+      if (own.process == loop_.process && own.size() > 0) loops.push_back(&own);
+    }
+    for (const Loop* own : loops) {
+      if (suspect == nullptr) break;
+      const auto steps = suspect->steps.find(std::string(own->name));
+      if (steps == suspect->steps.end() || steps->second == 0) continue;
+      const double each = suspect->holder.new_entries / steps->second;
+      if (each > 0.5 && std::abs(each - std::round(each)) <= limit::kWholeEntries)
+        even.push_back(own);
+    }
+    if (even.size() == 1) return *even.front();
+    const Points& pauses = facts_.counter(format::kOwnPause);
+    const int64_t from = pauses.empty() ? loop_.steps.front()->end : pauses.front().time;
+    for (size_t index = 1; index < levels.size(); ++index) {
+      const auto has_steps = [&](const Loop* own) {
+        return steps_between(*own, levels[index - 1].time, levels[index].time) > 0;
+      };
+      if (levels[index - 1].time >= from && std::ranges::count_if(loops, has_steps) == 1)
+        rises[*std::ranges::find_if(loops, has_steps)] +=
+            levels[index].value - levels[index - 1].value;
+    }
+    const auto most =
+        std::ranges::max_element(rises, {}, [](const auto& own) { return own.second; });
+    const bool fits = most != rises.end() && most->second > 0 &&
+                      (even.empty() || std::ranges::count(even, most->first) > 0);
+    return fits ? *most->first : loop_;
+  }
+
+  void move_to(const Loop& own, const Growth& growth, Finding& finding) const {
+    if (own.name == loop_.name) return;
+    const int64_t from = loop_.steps[growth.first_row]->start;
+    const double ratio = std::max(steps_between(own, from, format::kHighest), 1.0) /
+                         static_cast<double>(loop_.size() - growth.first_row);
+    finding.step_name = own.name;
+    finding.steps = {{own.steps[own.row_at(from)]->number, own.steps.back()->number}};
+    finding.note("bytes_per_step", growth.per_step / ratio);
+    if (finding.has("steps_left")) note_steps_left(finding, finding.number("steps_left") * ratio);
+  }
+
+  void explain(Finding finding, const Growth& growth, const Points& levels, bool on_device) {
+    const std::vector<format::Census> censuses = read::censuses_of(*loop_.process);
+    const Suspects suspects(censuses, on_device);
+    const auto part_of = [&](const Suspect& suspect) {
+      return suspect.holder.growth.bytes(on_device) /
+             (growth.per_step * std::max(main_steps_in(suspect.steps), 1.0));
+    };
+    // Nobody knows the size of a graph's node or of an extension's object.
+    auto found = std::ranges::find_if(
+        suspects.all, [&](const Suspect& own) { return part_of(own) >= limit::kHolderPart; });
+    const bool is_measured = found != suspects.all.end();
+    if (!is_measured && !on_device) {
+      found = std::ranges::find_if(suspects.all, [](const Suspect& own) {
+        return own.holder.new_entries > 0 &&
+               own.holder.growth.foreign >= own.holder.new_entries / 2;
+      });
+    }
+    const Suspect* suspect = found != suspects.all.end() ? &*found : nullptr;
+    move_to(loop_that_adds(suspect, levels), growth, finding);
+    if (suspect == nullptr) {
+      finding.note("cause", cause_without_holder(censuses));
+      finding.explained = finding.text("cause") != "leak";
+    } else if (!note_cause(finding, *suspect, on_device, is_measured ? part_of(*suspect) : 0)) {
+      return;
+    } else {
+      note_holder(finding, suspects, *suspect);
+    }
+    findings_.push_back(std::move(finding));
+  }
+
+  // False for a cache that will be full before the memory is.
+  static bool note_cause(Finding& finding, const Suspect& suspect, bool on_device, double part) {
+    const format::Holder& holder = suspect.holder;
+    const auto own_steps = suspect.steps.find(finding.step_name);
+    const double steps = std::max(own_steps != suspect.steps.end() ? own_steps->second : 0, 1.0);
+    if (holder.most_entries > 0 && holder.new_entries > 0 &&
+        (!finding.has("steps_left") || (holder.most_entries - holder.entries) * steps <
+                                           holder.new_entries * finding.number("steps_left")))
+      return false;
+    const format::Tally& growth = holder.growth;
+    const bool has_graphs = growth.graph_nodes >= steps / 2;
+    if (part > 0 && part < limit::kMostOverCounted && (on_device || !has_graphs))
+      finding.note("bytes_per_step", growth.bytes(on_device) / steps);
+    if (holder.new_entries > 0) finding.note("entries_per_step", holder.new_entries / steps);
+    if (growth.arrays > 0) finding.note("arrays_per_step", growth.arrays / steps);
+    if (has_graphs) finding.note("graph_nodes_per_step", growth.graph_nodes / steps);
+    const bool is_cache = holder.type.ends_with("dict") || holder.type.ends_with("Dict") ||
+                          holder.type == "_lru_cache_wrapper";
+    finding.note("cause", part == 0                             ? "foreign_objects_kept"
+                          : has_graphs                          ? "graph_kept"
+                          : holder.name.ends_with("_hooks")     ? "hooks_kept"
+                          : holder.shape.starts_with("view of") ? "views_kept"
+                          : is_cache && holder.new_entries > 0  ? "unbounded_cache"
+                          : growth.arrays > 0 && on_device      ? "device_arrays_kept"
+                          : growth.arrays > 0                   ? "arrays_kept"
+                          : holder.new_entries == 0 && holder.size.arrays > 0 ? "array_grows"
+                                                                              : "objects_kept");
+    return true;
+  }
+
+  [[nodiscard]] const char* cause_without_holder(std::span<const format::Census> censuses) const {
+    if (censuses.size() < 2) return "leak";
+    const format::Census& last = censuses.back();
+    if (static_cast<double>(last.uncollected) >
+        limit::kLeastUncollected * std::max(main_steps_in(last.steps), 1.0))
+      return "uncollected_cycles";
+    return censuses[0].complete && censuses[1].complete ? "native_memory" : "leak";
+  }
+
+  const RankFacts& rank_;
+  const Loop& loop_;
+  const ProcessFacts& facts_;
+  int64_t end_;
+  Findings& findings_;
+};
 
 }  // namespace
 
 void find_memory_growth(const RankFacts& rank, const Loop& loop, Findings& findings) {
-  const ProcessFacts& facts = rank.processes.at(loop.process);
-  const int64_t end = loop.steps.back()->end;
-  if (const auto growth = find_growth(loop, without_compiling(loop, facts.counter("rss_bytes")))) {
-    report(loop, *growth, "host", room_on_host(facts, *growth, end), findings);
+  constexpr std::string_view kSuffix = "_allocated_bytes";
+  LeakFinder finder(rank, loop, findings);
+  finder.find_on_host();
+  for (const auto& [name, allocated] : rank.processes.at(loop.process).counters) {
+    if (name.ends_with(kSuffix))
+      finder.find_on_device(std::string(name.substr(0, name.size() - kSuffix.size())), allocated);
   }
-  find_on_devices(loop, facts, findings);
 }
 
 }  // namespace stepscope::diagnose

@@ -193,7 +193,18 @@ struct Frame {
   auto operator<=>(const Frame&) const = default;
 };
 
-enum class StackKind : uint8_t { sample, dump, call, loop, absence, profile, unknown };
+enum class StackKind : uint8_t {
+  sample,
+  dump,
+  call,
+  loop,
+  absence,
+  profile,
+  worker_profile,
+  late_worker_profile,
+  worker_dump,
+  unknown
+};
 
 // An absence counts from when the watchdog was due, so it may have begun up to this much earlier.
 inline constexpr int64_t kWatchdogTick = 13'000'000;
@@ -218,6 +229,7 @@ inline constexpr std::string_view kWrongGpuProperty = "wrong_gpu_until";
 // The other reasons, such as being idle, hold nothing back.
 inline constexpr uint64_t kPowerCap = 0x4;
 inline constexpr uint64_t kSlowdowns = 0x8 | 0x20 | 0x40 | 0x80;
+inline constexpr std::string_view kOwnPause = "own_pause_ns";
 inline constexpr Series kLostReadings{.name = "device_readings_lost", .kind = SeriesKind::change};
 
 }  // namespace stepscope::format

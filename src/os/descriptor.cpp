@@ -19,7 +19,10 @@ namespace stepscope::os {
 
 bool Descriptor::open(const char* path, int flags, mode_t mode) {
   close();
-  int fd = ::open(path, flags | O_CLOEXEC, mode);
+  return adopt(::open(path, flags | O_CLOEXEC, mode));
+}
+
+bool Descriptor::adopt(int fd) {
   if (fd >= 0 && fd <= STDERR_FILENO) {
     // A standard stream is closed, and what the program prints must not land in our file.
     const int low = fd;

@@ -20,6 +20,7 @@ class Descriptor {
 
   // False, with errno set, on failure.
   bool open(const char* path, int flags, mode_t mode = 0);
+  bool adopt(int fd);  // which may be a failure's -1
   void close();
   void swap(Descriptor& other) noexcept;
 

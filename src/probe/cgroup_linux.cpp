@@ -80,6 +80,7 @@ class Cgroup {
         read(memory_limit_, memory_.version_1 ? "/memory.usage_in_bytes" : "/memory.current"));
     sample.level("cgroup_memory_bytes", "B", used);
     sample.level("cgroup_memory_limit_bytes", "B", memory_limit_.value);
+    if (used && memory_limit_.value) sample.level("cgroup_memory_held_bytes", "B", held(*used));
     if (!used) sample.unavailable["cgroup_memory"] = why_not(memory_limit_, "memory");
 
     const std::string_view stat = read(cpu_limit_, "/cpu.stat");
@@ -95,6 +96,15 @@ class Cgroup {
  private:
   std::string_view read(const Limit& limit, const char* file) {
     return limit.group.empty() ? "" : files_->read(limit.group + file);
+  }
+
+  // Without the page cache, which gives way.
+  std::optional<int64_t> held(int64_t used) {
+    const std::string_view stat = read(memory_limit_, "/memory.stat");
+    const std::string prefix = memory_.version_1 ? "\ntotal_" : "\n";
+    const auto active = number_after(stat, prefix + "active_file ");
+    const auto inactive = number_after(stat, prefix + "inactive_file ");
+    return active && inactive ? std::optional(used - *active - *inactive) : std::nullopt;
   }
 
   static std::string why_not(const Limit& limit, const std::string& controller) {

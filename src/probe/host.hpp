@@ -42,6 +42,19 @@ int64_t time_reference_work();
 // How long the process's threads have waited for a CPU, of those that are alive.
 std::optional<int64_t> run_queue_of_threads(KernelFiles& files);
 
+// Each in bytes, and absent where it cannot be read.
+struct HeldMemory {
+  std::optional<int64_t> resident;
+  std::optional<int64_t> own;        // resident or swapped, without the pages of files
+  std::optional<int64_t> heap_free;  // which malloc keeps for later
+  // Mapped for writing. Only where glibc's malloc is in use, as others map far ahead.
+  std::optional<int64_t> mapped;
+  std::optional<int64_t> unshared;  // dirty pages that no other process has
+};
+
+// It takes malloc's locks. `with_unshared` has the kernel look at every page.
+HeldMemory read_held_memory(bool with_unshared);
+
 struct MemoryLevel {
   int64_t current = 0;
   std::optional<int64_t> peak;  // since it was last reset

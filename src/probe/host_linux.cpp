@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -53,6 +54,36 @@ std::optional<int64_t> run_queue_of_threads(KernelFiles& files) {
     if (waited) total = total.value_or(0) + *waited;
   }
   return total;
+}
+
+HeldMemory read_held_memory(bool with_unshared) {
+  // As glibc's, which is looked up since older ones lack it.
+  struct Heap {
+    size_t arena, chunks, fast_chunks, mappings, mapped, unused, fast, used, free, top;
+  };
+  static auto* const read_heap = reinterpret_cast<Heap (*)()>(dlsym(RTLD_DEFAULT, "mallinfo2"));
+  KernelFiles files;
+  std::string_view text = files.read_once("/proc/self/status");
+  const auto bytes = [&](std::string_view label) {
+    const auto kilobytes = number_after(text, label);
+    return kilobytes ? std::optional(*kilobytes * 1024) : std::nullopt;
+  };
+  HeldMemory memory{.resident = bytes("VmRSS:")};
+  if (!memory.resident) return memory;
+  const int64_t anonymous = bytes("RssAnon:").value_or(*memory.resident);
+  const int64_t shared = bytes("RssShmem:").value_or(0);
+  memory.own = anonymous + shared + bytes("VmSwap:").value_or(0);
+  if (read_heap != nullptr) {
+    const Heap heap = read_heap();
+    memory.heap_free = heap.free;
+    const bool is_in_use = std::cmp_greater(heap.arena + heap.mapped, anonymous / 4);
+    if (const auto data = bytes("VmData:"); data && is_in_use) memory.mapped = *data + shared;
+  }
+  if (with_unshared) {
+    text = files.read_once("/proc/self/smaps_rollup");
+    memory.unshared = bytes("Private_Dirty:");
+  }
+  return memory;
 }
 
 std::optional<MemoryLevel> ResidentMemory::read() {

@@ -26,6 +26,12 @@ void add_thread(HostCounters& counters, KernelFiles& /*files*/, int64_t /*last_t
 
 std::optional<int64_t> run_queue_of_threads(KernelFiles& /*files*/) { return std::nullopt; }
 
+HeldMemory read_held_memory(bool /*with_unshared*/) {
+  KernelFiles files;
+  const auto resident = read_process(files).rss_bytes;
+  return {.resident = resident, .own = resident};
+}
+
 std::optional<MemoryLevel> ResidentMemory::read() {
   mach_task_basic_info info{};
   mach_msg_type_number_t count = MACH_TASK_BASIC_INFO_COUNT;

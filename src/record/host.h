@@ -86,6 +86,23 @@ STEPSCOPE_API void stepscope_host_block_end(stepscope_token token, stepscope_res
 // From any thread. Its scope is never closed.
 STEPSCOPE_API void stepscope_host_block_abandon(stepscope_token token) noexcept;
 
+// Resident memory as the counters last had it.
+STEPSCOPE_API const int64_t* stepscope_host_last_resident() noexcept;
+struct stepscope_held {  // as in probe::HeldMemory, and each -1 if unknown
+  int64_t resident;
+  int64_t own;
+  int64_t heap_free;
+  int64_t mapped;
+  int64_t unshared;
+};
+STEPSCOPE_API stepscope_held stepscope_host_held_memory(int with_unshared) noexcept;
+
+// Around time that stepscope itself takes of the loop. Readers leave those steps out.
+STEPSCOPE_API stepscope_token stepscope_host_pause_begin(stepscope_text name) noexcept;
+STEPSCOPE_API void stepscope_host_pause_end(stepscope_token pause) noexcept;
+// A word that counts their begins and ends.
+STEPSCOPE_API const uint32_t* stepscope_host_pauses() noexcept;
+
 // `kind` is a series kind of docs/format.md.
 STEPSCOPE_API void stepscope_host_value(stepscope_text name, stepscope_text unit, int kind,
                                         double value) noexcept;

@@ -89,7 +89,7 @@ void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant tim
     if (counters_ && !time.dated_back) {
       counters = counters_->after_step(time.monotonic, state.recent.is_unusually_slow(duration),
                                        producer.shared().bytes_written);
-      last_rss_ = counters_->rss_bytes();
+      last_resident.store(counters_->rss_bytes().value_or(0), std::memory_order_relaxed);
     }
     state.recent.add({.start = step->start, .duration = duration});
     state.last_finished = step->number;
@@ -207,7 +207,7 @@ Steps::Summary Steps::summary() {
                     {name + "/max_ms", milliseconds.back()},
                     {name + "/steps_per_second", count / seconds}});
   }
-  if (last_rss_) summary.emplace_back("rss_bytes", static_cast<double>(*last_rss_));
+  if (last_resident != 0) summary.emplace_back("rss_bytes", static_cast<double>(last_resident));
   return summary;
 }
 
@@ -237,7 +237,7 @@ void Steps::forget_numbers() {
   open_.clear();
   names_.clear();
   other_names_ = {};
-  last_rss_.reset();
+  last_resident = 0;
 }
 
 }  // namespace stepscope::record

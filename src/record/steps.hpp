@@ -46,7 +46,8 @@ class Steps {
   void forget_open_steps();
   void forget_numbers();
 
-  std::mutex mutex;  // held across a fork
+  std::mutex mutex;                        // held across a fork
+  std::atomic<int64_t> last_resident = 0;  // 0 while it is unknown
 
  private:
   struct Instant {
@@ -99,7 +100,6 @@ class Steps {
   std::map<std::string, int64_t, std::less<>> requested_numbers_;
   std::vector<Open> open_;
   std::optional<StepCounters> counters_;
-  std::optional<int64_t> last_rss_;
 };
 
 }  // namespace stepscope::record

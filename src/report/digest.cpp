@@ -100,6 +100,7 @@ Report conclude(const read::Run& run, const read::Selection& selection, Digest d
     ranks::find_stragglers(run, selection, report.paces, findings);
     report.post_mortems = ranks::find_first_to_fail(run, selection, findings);
   });
+  if (!report.paces.empty()) report.diagnosis.drop_findings_of_own_pauses();
   wording::word(findings);
   std::ranges::stable_sort(findings, std::greater(), &diagnose::Finding::cost);
   return report;

@@ -26,7 +26,7 @@ concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T> ||
     return std::tie(__VA_ARGS__);    \
   }
 STEPSCOPE_MEMBERS(Digest, totals, diagnosis, paces, warnings, budget)
-STEPSCOPE_MEMBERS(budget::Budget, attempt, wall, loop, rows, lines)
+STEPSCOPE_MEMBERS(budget::Budget, attempt, wall, loop, rows, worker_lines, lines)
 STEPSCOPE_MEMBERS(budget::Row, name, ns, parts)
 STEPSCOPE_MEMBERS(budget::Part, name, ns)
 STEPSCOPE_MEMBERS(budget::Line, where, ns, calls)
@@ -45,7 +45,8 @@ STEPSCOPE_MEMBERS(analyze::Tree::Node, total, nested, flops, bytes, durations, m
 STEPSCOPE_MEMBERS(analyze::MeasureStats, device_calls, device_ns, synced_calls, host_memory,
                   device_memory)
 STEPSCOPE_MEMBERS(analyze::MemoryStats, calls, delta, peak, exact, source)
-STEPSCOPE_MEMBERS(diagnose::Diagnosis, findings, warm_ups, steps, own_cost_ns, own_share)
+STEPSCOPE_MEMBERS(diagnose::Diagnosis, findings, warm_ups, paused_steps, steps, own_cost_ns,
+                  own_share)
 STEPSCOPE_MEMBERS(steptable::WarmUp, step_name, steps, extra_ns, compile_ns, total_extra_ns)
 STEPSCOPE_MEMBERS(diagnose::Finding, kind, step_name, steps, cost, low, high, share, attempt, rank,
                   ranks, host, scope, where, explained, may_be_waiting, summary, advice, evidence,

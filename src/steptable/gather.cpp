@@ -121,6 +121,8 @@ RankFacts Gatherer::finish() && {
     for (auto& [name, points] : facts.counters) std::ranges::stable_sort(points, {}, &Point::time);
   }
   for (Loop& loop : rank_.loops) {
+    for (const auto& [end, length] : rank_.processes[loop.process].counter(format::kOwnPause))
+      loop.own_pauses.push_back({end - static_cast<int64_t>(std::min(length, kLongestTime)), end});
     for (Column& column : loop.columns) column.ns.edit().resize(loop.size());
     if (!loop.work.empty()) loop.work.resize(loop.size());
     for (auto& [name, values] : loop.metrics) {

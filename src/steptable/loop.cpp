@@ -107,6 +107,7 @@ Loop Loop::with_rows(const std::vector<bool>& kept) const {
             .process = process,
             .thinned = thinned,
             .losses = losses,
+            .own_pauses = own_pauses,
             .work_unit = work_unit};
   copy_rows(steps, copy.steps);
   for (const Column& column : columns) {

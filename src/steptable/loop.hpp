@@ -71,6 +71,7 @@ struct Loop {
   bool thinned = false;  // these steps have no scopes; the others of the name are another loop
   std::vector<const read::Step*> steps;
   std::span<const format::Range> losses;  // the times of which the capture lacks something
+  std::vector<format::Range> own_pauses;  // the times that stepscope took, as for a census
   std::deque<Column> columns;
   std::vector<Sample> samples;  // by row
   // The line profile's sums, by row. In a loop by wall time, those in which the device was idle.

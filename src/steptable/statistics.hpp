@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "trend/line_fit.hpp"
+
 namespace stepscope::steptable {
 
 using Times = std::vector<float>;  // nanoseconds, one for each step
@@ -28,14 +30,8 @@ double mean(std::span<const float> values);
 // Half of the total is in values at least this large.
 double weighted_median(std::vector<float> all);
 
-// Over the places where both are finite. 0 if either is constant.
-double correlation(std::span<const float> xs, std::span<const float> ys);
-
-struct Line {
-  double intercept = 0;
-  double slope = 0;
-};
-Line fit_line(std::span<const float> xs, std::span<const float> ys);
+using trend::correlation;
+using trend::fit_line;
 
 // The sum of squares of `count` values around their mean. The last `length` of them rise evenly
 // from 0 to 1, and the others are 0.

@@ -12,7 +12,9 @@ bool is_evidence(std::string_view counter) {
       "_throttled",       "sm_clock_mhz",    "allocated_bytes", "reserved_bytes",
       "used_bytes",       "available_bytes", "total_bytes",     "memory_bytes",
       "limit_bytes",      "limit_cores",     "retries",         "utilization_percent",
-      "throttle_reasons", "cpu_percent"};
+      "throttle_reasons", "cpu_percent",     "held_bytes",      "mapped_bytes",
+      "free_bytes",       "own_pause_ns",    "copied_bytes",    "kept_bytes",
+      "size_bytes"};
   return std::ranges::any_of(kEnds, [&](const char* end) { return counter.ends_with(end); });
 }
 

@@ -65,6 +65,10 @@ std::vector<bool> ordinary_rows(const Loop& loop, size_t warm_up, const read::St
       if (window.slowed(step.start, step.end + gap)) kept[row] = false;
     }
   }
+  for (const format::Range& pause : loop.own_pauses) {
+    if (pause.low >= loop.steps.front()->start && pause.low < loop.steps.back()->end)
+      kept[loop.row_at(pause.low)] = false;
+  }
   return kept;
 }
 

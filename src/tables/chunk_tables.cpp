@@ -97,7 +97,8 @@ void add(Table& table, const read::RankView& view, const LineRow& row) {
 
 void add(Table& table, const read::RankView& view, const read::StackRow& row) {
   constexpr std::array<std::string_view, 4> kKinds{"sample", "dump", "call", "loop"};
-  const auto kind = static_cast<size_t>(row.stack.kind);
+  const auto kind = static_cast<size_t>(
+      row.stack.kind == format::StackKind::worker_dump ? format::StackKind::dump : row.stack.kind);
   if (kind >= kKinds.size()) return;
   add_row(table, view, row, row.time, unless_empty(row.stack.thread), kKinds.at(kind),
           only_if(row.stack.kind == format::StackKind::sample, row.stack.duration),

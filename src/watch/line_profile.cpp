@@ -33,6 +33,10 @@ bool is_plumbing(const Frame& frame) {
 
 }  // namespace
 
+int64_t time_to_sum(int64_t age) {
+  return std::clamp(age / kSumsPerAge, kShortestSum, kLongestSum);
+}
+
 void keep_profiled_frames(Frames& frames) {
   // Libraries make code at run time too, under the name that `python -c` has.
   const bool is_command = !frames.empty() && frames.back().file == "<string>";
@@ -86,8 +90,7 @@ void LineProfile::tick(const std::function<int64_t()>& clock) {
            clock);
   }
   if (!has_main) sample(main_thread_, {.is_main = true}, duration, clock);
-  if (now - flushed_ >= std::clamp((now - started_) / kSumsPerAge, kShortestSum, kLongestSum))
-    flush();
+  if (now - flushed_ >= time_to_sum(now - started_)) flush();
 }
 
 void LineProfile::sample(uintptr_t handle, Thread thread, int64_t duration,

@@ -23,6 +23,7 @@ class LineProfile {
               Store store, int64_t now);
 
   void tick(const std::function<int64_t()>& clock);
+  void skip(int64_t now) { last_tick_ = now; }
   void flush();
 
  private:
@@ -53,6 +54,9 @@ class LineProfile {
   std::map<std::pair<Thread, std::vector<format::Frame>>, Sum> sums_;
   std::map<std::pair<Thread, StackSource::Positions>, Sum*> described_;
 };
+
+// How long samples are summed before they are stored, in a run of that age.
+int64_t time_to_sum(int64_t age);
 
 // The program's frames, the library function that they call, and the innermost frame.
 void keep_profiled_frames(std::vector<format::Frame>& frames);

@@ -56,6 +56,11 @@ void StackKeeper::tick(int64_t now, int64_t asked_for) {
   last_tick_ = now;
 }
 
+void StackKeeper::skip(int64_t now) {
+  for (Watched& watched : watched_) watched.sampled = now;
+  last_tick_ = now;
+}
+
 void StackKeeper::flush() {
   for (Watched& watched : watched_) store_runs(watched);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <span>
@@ -22,8 +23,12 @@ class StackKeeper {
 
   // `asked_for` is when this thread wanted to wake.
   void tick(int64_t now, int64_t asked_for);
+  // In place of a tick, for time that is stepscope's own.
+  void skip(int64_t now);
   // Stores what the next tick would have, as none may come.
   void flush();
+
+  [[nodiscard]] bool is_late() const { return std::ranges::any_of(watched_, &Watched::is_late); }
 
   // When the last step began, if the next is long overdue. Any thread may ask.
   [[nodiscard]] std::optional<int64_t> silent_since(int64_t now) const;

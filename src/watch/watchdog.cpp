@@ -9,10 +9,25 @@
 namespace stepscope::watch {
 
 Watchdog::Watchdog(std::unique_ptr<StackSource> source, uintptr_t main_thread,
-                   const StackKeeper::Store& store)
-    : source_(std::move(source)),
-      keeper_(*source_, pulses, store, os::monotonic_ns()),
-      profile_(*source_, pulses, main_thread, store, os::monotonic_ns()) {}
+                   const WorkerWatch::Sinks& sinks, const uint32_t* pauses)
+    : workers(sinks, os::monotonic_ns()),
+      source_(std::move(source)),
+      keeper_(*source_, pulses, sinks.stack, os::monotonic_ns()),
+      profile_(*source_, pulses, main_thread, sinks.stack, os::monotonic_ns()),
+      pauses_(pauses) {}
+
+void Watchdog::tick(int64_t asked_for) {
+  const int64_t now = os::monotonic_ns();
+  const uint32_t pauses = __atomic_load_n(pauses_, __ATOMIC_RELAXED);
+  if (std::exchange(pauses_seen_, pauses) != pauses || pauses % 2 != 0) {
+    keeper_.skip(now);
+    profile_.skip(now);
+    return;
+  }
+  keeper_.tick(now, asked_for);
+  profile_.tick(os::monotonic_ns);
+  workers.tick(now, keeper_.is_late(), keeper_.silent_since(now));
+}
 
 bool Watchdog::start() {
   const std::scoped_lock lock(mutex_);
@@ -34,8 +49,7 @@ void Watchdog::serve() {
     lock.unlock();
     bool failed = false;
     try {
-      stopping ? keeper_.flush() : keeper_.tick(os::monotonic_ns(), asked_for);
-      if (!stopping) profile_.tick(os::monotonic_ns);
+      stopping ? keeper_.flush() : tick(asked_for);
     } catch (const std::exception&) {
       failed = true;  // for lack of memory; the recorder says so when it meets the same
     }
@@ -55,7 +69,9 @@ bool Watchdog::stop() {
 }
 
 void Watchdog::finish() {
-  if (stop()) profile_.flush();
+  if (!stop()) return;
+  profile_.flush();
+  workers.flush(os::monotonic_ns());
 }
 
 }  // namespace stepscope::watch

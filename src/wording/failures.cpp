@@ -11,6 +11,16 @@ std::string advice_on_hang(const Finding& finding) {
   }
   if (finding.text("category") == "collective")
     return "Find the rank that is not in this collective: it has died, or took another branch.";
+  if (finding.has("full_shm_bytes")) {
+    return "Workers hand their batches over in /dev/shm, whose " +
+           say::bytes(finding.number("full_shm_bytes")) +
+           " are nearly full. Enlarge it, as with Docker's --shm-size, or use fewer workers.";
+  }
+  if (finding.has("worker")) {
+    return "See in the worker's stack what it waits for. A forked worker inherits each lock as it "
+           "is, so one that another thread held stays held: use multiprocessing_context=\"spawn\", "
+           "or persistent_workers=True.";
+  }
   if (finding.text("category") == "data") {
     return "Check the loader's workers and the storage. If it is waiting for work, give the scope "
            "cat=\"idle\".";
@@ -32,6 +42,7 @@ Words of_hang(const Finding& finding) {
   if (!finding.steps.empty())
     summary += " " + text(finding, "position") + " step " + std::to_string(finding.steps[0].low);
   summary += (finding.scope.empty() ? "" : " inside " + finding.scope) + ".";
+  if (finding.has("worker")) summary += " It waits for " + text(finding, "worker") + ".";
   if (finding.has("waiting_ranks"))
     summary += " " + count(finding, "waiting_ranks", "other rank") + " only waited for it.";
   const bool on_others = finding.has("waited_for_rank") || finding.text("category") == "collective";

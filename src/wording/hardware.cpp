@@ -1,4 +1,4 @@
-// Time that the machine took, and memory that grows.
+// Time that the machine took.
 #include "wording/phrases.hpp"
 
 namespace stepscope::wording {
@@ -47,28 +47,6 @@ Words of_machine(const Finding& finding) {
   words.summary +=
       " " + when(finding) + ", for " + say::time(all) + " in all. It is the machine, not the code.";
   return words;
-}
-
-Words of_memory_growth(const Finding& finding) {
-  const auto bytes = [&](std::string_view key) { return say::bytes(finding.number(key)); };
-  const bool fragments = finding.has("fragmented_bytes");
-  const std::string source = text(finding, "source");
-  std::string summary = source == "host"
-                            ? "Resident memory"
-                            : (fragments ? "Reserved memory on " : "Allocated memory on ") + source;
-  summary += " grows by " + bytes("bytes_per_step") + " a step, from " + bytes("first_bytes") +
-             " to " + bytes("bytes") + " so far.";
-  if (finding.has("steps_left"))
-    summary += " At that rate it runs out in " + number(finding, "steps_left") + " more steps.";
-  if (fragments) {
-    return {summary + " Tensors hold " + bytes("allocated_bytes") + " of it: it is fragmenting.",
-            "Pad inputs to a few sizes, or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-            "fragmentation"};
-  }
-  return {summary,
-          "Look for a list or dict that gains an entry in each step. Keep loss.item() or "
-          "tensor.detach(), as a tensor holds on to its graph.",
-          "leak"};
 }
 
 }  // namespace stepscope::wording

@@ -20,6 +20,8 @@ _PROBES = {
         "torch_optimizer": "_torch.install_optimizer",
         "torch_scaler": "_torch.install_scaler",
         "torch_data": "_torch.install_data",
+        "torch_workers": "_workers.install",
+        "torch_peak": "_peak.install",
         "torch_graphs": "_torch.install_graphs",
         "torch_checkpoint": "_torch.install_checkpoint",
         "torch_collectives": "_torch.install_collectives",

@@ -11,7 +11,7 @@ from . import _notes
 VARIABLE = "STEPSCOPE_AUTO"
 _PROPERTIES = (
     *("auto", "step_rule", "loader_workers", "loader_batch", "loader_tensors"),
-    *("collectives", "model_shape"),
+    *("collectives", "model_shape", "memory_peak", "loader_objects", "worker_deaths"),
 )
 
 _exported = False
@@ -75,5 +75,7 @@ def before_stop(failed: bool) -> None:
     if _used:
         if failed and (flights := sys.modules.get(f"{__package__}._flight_recorder")):
             flights.note_last_entries()
+        if workers := sys.modules.get(f"{__package__}._workers"):
+            workers.before_stop()
         _record.finish_watchdog()
         _record.settle_steps(failed)

@@ -220,6 +220,10 @@ class RunReader:
         processes = described["processes"]
         for process in processes:
             process["tags"] = {key: _from_json(text) for key, text in process["tags"].items()}
+            peak, deaths = process["memory_peak"], process["worker_deaths"]
+            peak, deaths = peak and _from_json(peak), deaths and _from_json(deaths)
+            process["memory_peak"] = peak if isinstance(peak, dict) else None
+            process["worker_deaths"] = deaths if isinstance(deaths, list) else []
         shown = {process["attempt"] for process in processes}
         return {
             "path": os.path.abspath(self._path),

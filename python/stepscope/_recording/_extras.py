@@ -1,9 +1,12 @@
-"""Automatic recording and operator windows. Most processes use neither, and load neither."""
+"""Automatic recording, operator windows and the census. Most processes load none of them."""
 
 from __future__ import annotations
 
 import os
 import sys
+
+from .. import _record
+from .._util import _patches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,6 +42,22 @@ def on_request() -> None:
     from .._operators import _requests
 
     _requests.on_request()
+
+
+def take_census(dataset: object) -> bool:
+    if not _patches.is_wanted("census"):
+        return False
+    try:
+        from .._memory import _census
+
+        return _census.take(dataset)
+    except Exception as error:
+        from .._util._signals import raised_by_handler
+
+        if raised_by_handler(error):
+            raise
+        _record.set_property("unavailable.census", f"{type(error).__name__}: {error}"[:200])
+        return False
 
 
 def before_stop(failed: bool, exiting: bool) -> None:

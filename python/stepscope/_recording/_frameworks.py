@@ -28,7 +28,8 @@ def _adopt(name: str) -> None:
         if _patches.is_wanted("compile_stand_ins"):
             _dynamo.register_stand_ins()
         helpers = (_args.to_json, _threads.greet_thread, _threads.current_task, _threads.note_group)
-        _dynamo.keep_out_of((*helpers, *_devices.HOOKS, *_requests.HOOKS, _extras.on_request))
+        extras = (_extras.on_request, _extras.take_census)
+        _dynamo.keep_out_of((*helpers, *_devices.HOOKS, *_requests.HOOKS, *extras))
     else:
         _devices.adopt(name)
         _any_seen = True

@@ -22,6 +22,7 @@ def on_import() -> None:
         _extras.on_request,
         _threads.note_group,
     )
+    _record.set_census_helper(_extras.take_census)
     atexit.register(_on_exit)
     os.register_at_fork(
         after_in_child=_children.after_fork, after_in_parent=_children.watch_daemon_workers

@@ -1,9 +1,8 @@
-"""The report's account of the host, the devices and the memory that ran out."""
+"""The report's account of the host and the devices."""
 
 from __future__ import annotations
 
 from . import _units as units
-from ._report_processes import describe_place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
 _MOST_DEVICES = 8
 _MOST_NOTES = 6
-_MOST_FAILURES = 3
 
 
 def render_resources(report: Json, terminal: Terminal) -> Iterator[str]:
@@ -25,7 +23,6 @@ def render_resources(report: Json, terminal: Terminal) -> Iterator[str]:
     for title, facts in (
         ("Host", [*_steps_on_host(report, counters), *_machine(report["processes"], counters)]),
         ("Devices", [*_devices(report, counters), *_missing(report["processes"], counters)]),
-        ("Out of memory", [*_failures(report["out_of_memory"])]),
     ):
         if facts:
             yield ""
@@ -164,24 +161,3 @@ def _missing(processes: list[Json], counters: list[Counters]) -> Iterator[str]:
                 probes.setdefault(why, {})[probe] = None
     for why, names in list(probes.items())[:_MOST_NOTES]:
         yield f"Missing {', '.join(names)}: {why}."
-
-
-def _failures(failures: list[Json]) -> Iterator[str]:
-    if len(failures) > _MOST_FAILURES:
-        yield "The last few; the events table has them all."
-    for failure in failures[-_MOST_FAILURES:]:
-        args = failure["args"]
-        scopes = args["open_scopes"] if isinstance(args["open_scopes"], list) else []
-        place = describe_place({**failure, "open_scopes": [str(name) for name in scopes]})
-        sizes = [
-            f"{units.size(args[key])} {key.removesuffix('_bytes')}"
-            for key in ("requested_bytes", "free_bytes", "allocated_bytes", "reserved_bytes")
-            if type(args.get(key)) is int and 0 <= args[key] < 2**63
-        ]
-        yield (
-            f"rank {failure['rank']}"
-            + (f" on {args['device']}" if "device" in args else "")
-            + place
-            + (f": {', '.join(sizes)}" if sizes else "")
-            + (f". Snapshot: {args['snapshot']}" if "snapshot" in args else ".")
-        )

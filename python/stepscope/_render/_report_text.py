@@ -8,6 +8,7 @@ from .._reading._thinned import describe_thinning
 from . import _units as units
 from ._report_budget import render_budget
 from ._report_findings import render_findings
+from ._report_memory import render_memory, render_memory_failures
 from ._report_operators import render_operators, was_slowed
 from ._report_processes import render_processes, say_attempts
 from ._report_ranks import render_post_mortems, render_ranks, render_restarts, say_oddities
@@ -34,6 +35,7 @@ def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterato
     yield from _overview(report, terminal)
     yield from _missing(report, terminal)
     yield from render_post_mortems(report, terminal)
+    yield from render_memory_failures(report, terminal)
     yield from render_findings(report, terminal)
     yield from render_budget(report, terminal)
     for steps in report["steps"][:_MOST_STEP_NAMES]:
@@ -61,6 +63,7 @@ def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterato
     yield from render_ranks(report, terminal)
     yield from render_operators(report, terminal, top_operators)
     yield from _metrics(report["metrics"], terminal)
+    yield from render_memory(report, terminal)
     yield from render_resources(report, terminal)
     yield from render_processes(report, terminal)
     yield from render_restarts(report, terminal)

@@ -129,7 +129,8 @@ def run(options: argparse.Namespace) -> int:
     if not os.access(path, os.W_OK | os.X_OK):
         raise ValueError(f"cannot record into {path}: Permission denied")
 
-    from ._ending import Launch, OomCounter
+    from .._util._oom_kills import OomCounter
+    from ._ending import Launch
 
     oom_kills, launch = OomCounter(), Launch()
     try:

@@ -80,6 +80,7 @@ class _Torch(Adapter):
             stats = (self._peaks.real_statistics if self._peaks else _C._cuda_memoryStats)(i)
             for name in ("allocated_bytes", "reserved_bytes"):
                 _record.add_value(f"cuda{i}_{name}", "B", LEVEL, stats[name]["all"]["current"])
+            _torch_oom.note_level(i, stats["allocated_bytes"]["all"]["current"])
             before, self._retries[i] = self._retries.get(i, 0), stats["num_alloc_retries"]
             # If the count went back, the program has reset it.
             retries = self._retries[i] - (before if before <= self._retries[i] else 0)

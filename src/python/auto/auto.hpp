@@ -15,5 +15,6 @@ bool add_hooks(PyObject* module);
 bool add_loops(PyObject* module);
 bool add_phases(PyObject* module);
 bool add_stacks(PyObject* module);
+bool add_workers(PyObject* module);
 
 }  // namespace stepscope::python

@@ -4,9 +4,9 @@
 
 #include <utility>
 
-#include "python/auto/frame_layout.hpp"
 #include "python/auto/module_hooks.hpp"
 #include "python/auto/passes.hpp"
+#include "python/record/frame_layout.hpp"
 
 namespace stepscope::python {
 namespace {
@@ -137,7 +137,7 @@ bool watch_return(const Found& found) {
 bool begin_direct_pass_if_any(Loop& loop) {
   const Found found = find_forward();
   if (!found.frame) return true;
-  if (!watch_return(found)) return false;
+  if (!watch_return(found) || !note_edge("forward", found.module.get())) return false;
   hook_forward_of(Py_TYPE(found.module.get()));
   Loop::DirectPass direct{.frame = found.frame.get(), .scope = scope_of(Phase::forward)};
   const bool told = loop.tell([&](StepRule& rule) {

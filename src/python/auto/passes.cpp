@@ -79,6 +79,7 @@ PyObject* call_of_module(PyObject* module, PyObject* input, Run run) {
     if (facts.is_replica || is_helping_backward(loop)) return run();
     if (!begin_direct_pass_if_any(loop)) return nullptr;
     if (!loop.direct && !facts.pass.helper && facts.pass.training) count_state(loop, module);
+    if (!loop.direct && !facts.pass.helper && !note_edge("forward", module)) return nullptr;
     if (!loop.direct) return forward(loop, Phase::forward, facts.pass, input, run);
     if (loop.direct.pass.module != 0 && !loop.direct.pass.with_gradients) {
       record_input_size(loop, input);
@@ -147,6 +148,7 @@ PyObject* around_compiled(const Call& call, PyObject* /*scope*/) {
     if (is_hidden(loop) || is_updating(loop)) return call();
     if (!begin_direct_pass_if_any(loop)) return nullptr;
     if (!loop.direct) {
+      if (!note_edge("forward")) return nullptr;
       const StepRule::Forward pass{
           .module = id_of(call.target), .helper = true, .is_compiled = true};
       return forward(loop, Phase::compiled, pass, nullptr, call);

@@ -76,12 +76,20 @@ PyObject* on_collection(PyObject* /*module*/, PyObject* const* args, Py_ssize_t 
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 3> phase_functions{{
+PyObject* listen_to_edges(PyObject* /*module*/, PyObject* listener) {
+  Py_XSETREF(edge_listener, is_given(listener) ? Py_NewRef(listener) : nullptr);
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 4> phase_functions{{
+    {"listen_to_edges", listen_to_edges, METH_O, nullptr},
     {"set_phase_scopes", set_phase_scopes, METH_O, nullptr},
     {"on_collection", as_method(on_collection), METH_FASTCALL, nullptr},
 }};
 
 }  // namespace
+
+PyObject* edge_listener = nullptr;
 
 PyObject* scope_of(Phase phase) {
   const auto index = static_cast<size_t>(phase);

@@ -27,4 +27,12 @@ bool exit_own_scope(PyObject* scope, bool failed);
 
 void unmute_phases();
 
+// For the first few steps only. False with an exception set.
+extern PyObject* edge_listener;
+inline bool note_edge(const char* edge, PyObject* subject = Py_None) {
+  if (edge_listener == nullptr || PyErr_Occurred() != nullptr) return true;
+  const Owned listener(Py_NewRef(edge_listener));
+  return Owned(PyObject_CallFunction(listener.get(), "sO", edge, subject)) != nullptr;
+}
+
 }  // namespace stepscope::python

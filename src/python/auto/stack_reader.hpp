@@ -1,11 +1,12 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 
 #include "python/auto/code_copy.hpp"
-#include "python/auto/frame_layout.hpp"
+#include "python/record/frame_layout.hpp"
 #include "watch/stack_source.hpp"
 
 namespace stepscope::python {
@@ -16,6 +17,10 @@ class StackReader final : public watch::StackSource {
  public:
   // Files under `platform` belong to Python, a framework or stepscope.
   StackReader(FrameLayout layout, std::vector<std::string> platform);
+
+  [[nodiscard]] std::unique_ptr<StackReader> another() const {
+    return std::make_unique<StackReader>(layout_, platform_);
+  }
 
   std::vector<Thread> threads() override;
   bool read(uintptr_t thread, Positions& positions) override;

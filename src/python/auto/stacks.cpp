@@ -9,6 +9,7 @@
 #include "os/process.hpp"
 #include "python/auto/loop.hpp"
 #include "python/auto/stack_reader.hpp"
+#include "python/memory/census.hpp"
 #include "watch/watchdog.hpp"
 
 namespace stepscope::python {
@@ -22,10 +23,14 @@ void store(const format::Stack& stack) {
   stepscope_host_stack({out.view().data(), out.size()});
 }
 
-std::string to_string(PyObject* str) {
-  const Text text(str);
-  const stepscope_text bytes = text;
-  return {bytes.data, bytes.size};
+void store_value(const format::Series& series, double value) {
+  stepscope_host_value({series.name.data(), series.name.size()},
+                       {series.unit.data(), series.unit.size()}, static_cast<int>(series.kind),
+                       value);
+}
+
+void store_worker_census(const format::Census& census) {
+  store_census(format::kWorkerCensusPrefix, census);
 }
 
 // Of one recording in one process.
@@ -34,7 +39,8 @@ struct Stacks {
          uintptr_t main_thread)
       : own(layout, platform),
         others(new StackReader(layout, platform)),
-        watchdog(std::unique_ptr<StackReader>(others), main_thread, store),
+        watchdog(std::unique_ptr<StackReader>(others), main_thread,
+                 {store, store_value, store_worker_census}, stepscope_host_pauses()),
         describe_loop(describe_loop) {}
 
   StackReader own;
@@ -178,6 +184,7 @@ PyObject* resume_watchdog(PyObject* /*module*/, PyObject* /*unused*/) {
 
 // In a forked child, which has its locks but not its thread.
 PyObject* forget_watchdog(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (stacks != nullptr) stacks->watchdog.workers.abandon_in_child();
   stacks = nullptr;
   Py_RETURN_NONE;
 }
@@ -211,6 +218,12 @@ std::array<PyMethodDef, 9> stack_functions{{
 }  // namespace
 
 bool has_made_steps() { return made_steps; }
+
+const StackReader* stack_reader() { return stacks != nullptr ? &stacks->own : nullptr; }
+
+watch::WorkerWatch* worker_watch() {
+  return stacks != nullptr && auto_on() ? &stacks->watchdog.workers : nullptr;
+}
 
 bool after_step_begins(PyObject* name) {
   made_steps = true;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "python/auto/auto.hpp"
+#include "python/auto/stack_reader.hpp"
+#include "watch/worker_watch.hpp"
 
 namespace stepscope::python {
 
@@ -11,6 +13,10 @@ enum class CallKind : uint8_t { data, checkpoint, compile, collective, collectio
 void note_call(CallKind kind);
 
 bool has_made_steps();
+
+// Both are null while stacks are not watched.
+const StackReader* stack_reader();
+watch::WorkerWatch* worker_watch();
 
 // Its interpreter state is about to be freed.
 void forget_thread(const PyThreadState* thread);

@@ -140,6 +140,7 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
     Py_XDECREF(PyObject_CallOneArg(loop_helpers.watch_parameters, call.arg(0)));
   }
   loop.has_trained = true;
+  if (accumulates && !note_edge("backward")) return nullptr;
   const auto run = [&]() -> PyObject* {
     const Owned after(accumulates && loop_helpers.in_process_group
                           ? PyObject_CallOneArg(loop_helpers.watch_gradients, call.arg(0))
@@ -157,7 +158,8 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
     return error.give_back() ? result.release() : nullptr;
   };
   return inside(scope_of(Phase::backward), loop.opaque, run, [&](bool fine) {
-    if (fine) loop.tell([](StepRule& rule) { rule.backward_ended(); });
+    if (fine && (!accumulates || note_edge("after_backward")))
+      loop.tell([](StepRule& rule) { rule.backward_ended(); });
   });
 }
 
@@ -177,7 +179,9 @@ bool begin_update(Loop& loop, PyObject* optimizer, PyObject* frame) {
   // A `forward` that updates the model is a whole loop, whose own passes count from now on.
   if (loop.forwards == 0) end_direct_pass(loop);
   PyObject* scope = scope_of(Phase::optimizer);
-  if (!loop.tell([&](StepRule& rule) { rule.update(id_of(optimizer)); }) || !enter_own_scope(scope))
+  if (!loop.tell([&](StepRule& rule) { rule.update(id_of(optimizer)); }) ||
+      !note_edge("optimizer", optimizer != nullptr ? optimizer : Py_None) ||
+      !enter_own_scope(scope))
     return false;
   loop.has_trained = true;
   loop.updates = 1;
@@ -191,7 +195,8 @@ bool end_update(Loop& loop, bool failed) {
   if (--loop.updates > 0) return true;
   Py_CLEAR(loop.update_frame);
   return exit_own_scope(std::exchange(loop.update_scope, nullptr), failed) &&
-         (failed || loop.tell([](StepRule& rule) { rule.update_ended(); }));
+         (failed ||
+          (note_edge("after_optimizer") && loop.tell([](StepRule& rule) { rule.update_ended(); })));
 }
 
 // It counts as an update also when it finds an overflow and leaves the optimizer out.

@@ -34,7 +34,8 @@ nb::dict describe_budget(const budget::Budget* budget) {
   return make_dict({{"wall_ns", tables::only_if(budget != nullptr, own.wall)},
                     {"loop_ns", tables::only_if(budget != nullptr, own.loop)},
                     {"budget", list_of(own.rows, describe_row)},
-                    {"lines", list_of(own.lines, describe_line)}});
+                    {"lines", list_of(own.lines, describe_line)},
+                    {"worker_lines", list_of(own.worker_lines, describe_line)}});
 }
 
 }  // namespace stepscope::python

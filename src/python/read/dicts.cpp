@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "python/read/convert.hpp"
 #include "ranks/restarts.hpp"
+#include "read/censuses.hpp"
 #include "read/groups.hpp"
 
 namespace stepscope::python {
@@ -86,6 +87,28 @@ nb::dict describe_collective(const read::Collective& entry) {
                     {"pending", entry.pending}});
 }
 
+nb::object describe_last_census(const read::Process& process) {
+  const std::vector<format::Census> all = read::censuses_of(process);
+  if (all.empty()) return nb::none();
+  const auto describe = [](const format::Holder& holder) {
+    return make_dict(
+        {{"holder", holder.name},
+         {"type", holder.type},
+         {"host_bytes", std::llround(holder.size.host)},
+         {"device_bytes", std::llround(holder.size.device)},
+         {"grown_bytes", std::llround(holder.growth.host + holder.growth.device)},
+         {"entries", tables::only_if(holder.entries > 0, std::llround(holder.entries))},
+         {"shape", tables::only_if(!holder.shape.empty(), holder.shape)},
+         {"where", tables::only_if(!holder.where.empty(), holder.where)}});
+  };
+  return make_dict({{"count", all.back().number + 1},
+                    {"time_ns", all.back().time},
+                    {"duration_ns", all.back().duration},
+                    {"complete", all.back().complete},
+                    {"growing", list_of(all.back().growing, describe)},
+                    {"largest", list_of(all.back().largest, describe)}});
+}
+
 nb::dict describe_process(const read::Process& process) {
   const auto text = [&](std::string_view key) {
     return tables::only_if(!process.text(key).empty(), process.text(key));
@@ -120,6 +143,10 @@ nb::dict describe_process(const read::Process& process) {
        {"async_device", text(format::kAsyncDeviceProperty)},
        {"devices", properties_under(process, "device.")},
        {"unavailable", properties_under(process, "unavailable.")},
+       {"memory_peak", text("memory_peak")},
+       {"census", describe_last_census(process)},
+       {"loader_workers", process.number("loader_workers")},
+       {"worker_deaths", text("worker_deaths")},
        {"capture", process.capture.path().filename().string()},
        {"dropped", process.dropped},
        {"shortened", process.shortened},

@@ -31,4 +31,11 @@ struct AutoListeners {
 };
 inline AutoListeners auto_listeners;
 
+// These are called in any recording.
+struct MemoryListeners {
+  bool (*before_step)(PyObject* name) = nullptr;
+  void (*note_device_level)(std::string_view counter, double bytes) = nullptr;
+};
+inline MemoryListeners memory_listeners;
+
 }  // namespace stepscope::python

@@ -35,12 +35,6 @@ PyObject* name_of(PyObject* code, [[maybe_unused]] bool qualified) {
 
 }  // namespace
 
-std::string to_string(PyObject* str) {
-  const Text held(str);
-  const stepscope_text text = held;
-  return text.size == 0 ? std::string() : std::string(text.data, text.size);
-}
-
 CallNames::Function CallNames::examine(PyObject* code) const {
   Function function{.code = Owned(Py_NewRef(code))};
   const std::string module = running_module();

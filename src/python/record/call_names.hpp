@@ -59,6 +59,4 @@ class CallNames {
   std::array<const Function*, size_t{1} << kSlotBits> recent_{};
 };
 
-std::string to_string(PyObject* str);
-
 }  // namespace stepscope::python

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "python/record/automatic.hpp"
+
 namespace stepscope::python {
 
 bool frameworks_seen = false;
@@ -67,6 +69,8 @@ PyObject* add_value(PyObject* /*module*/, PyObject* args) {
   double value = 0;
   if (PyArg_ParseTuple(args, "UUid", &name, &unit, &kind, &value) == 0) return nullptr;
   stepscope_host_value(Text(name), Text(unit), kind, value);
+  if (const std::string counter = to_string(name); counter.ends_with("_allocated_bytes"))
+    memory_listeners.note_device_level(counter, value);
   Py_RETURN_NONE;
 }
 

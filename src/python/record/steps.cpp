@@ -117,7 +117,7 @@ bool before_begin(PyObject* name) {
     seen = now;
     if (!Owned(PyObject_CallNoArgs(helpers.on_request))) return false;
   }
-  return tell_watcher(Edge::before, name);
+  return memory_listeners.before_step(name) && tell_watcher(Edge::before, name);
 }
 
 // Nothing if an exception is set.

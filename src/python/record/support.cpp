@@ -25,6 +25,12 @@ Text::Text(PyObject* str) {
   text_ = {data, static_cast<size_t>(size)};
 }
 
+std::string to_string(PyObject* str) {
+  const Text text(str);
+  const stepscope_text bytes = text;
+  return {bytes.data, bytes.data + bytes.size};
+}
+
 bool Signature::parse(PyObject* const* args, Py_ssize_t count, PyObject* keywords,
                       PyObject** values) const {
   if (count > positional) {

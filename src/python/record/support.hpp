@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
 #include <type_traits>
 
 #include "record/host.h"
@@ -60,6 +61,8 @@ class Text {
   stepscope_text text_{};
   Owned encoded_;
 };
+
+std::string to_string(PyObject* str);
 
 // The functions below return false or null with an exception set.
 

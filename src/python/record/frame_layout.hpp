@@ -26,4 +26,7 @@ std::optional<FrameLayout> frame_layout();
 // `f_locals` would copy all the function's variables, and keep their tensors alive.
 _object* first_argument(_object* frame);
 
+// A new dict of a running function's variables, or null with an exception set.
+_object* variables_of(_object* frame);
+
 }  // namespace stepscope::python

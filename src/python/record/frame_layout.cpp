@@ -1,5 +1,5 @@
 // The only file that sees CPython's internal headers.
-#include "python/auto/frame_layout.hpp"
+#include "python/record/frame_layout.hpp"
 
 #ifdef Py_PYTHON_H
 #error \
@@ -10,6 +10,8 @@
 #define Py_BUILD_CORE_MODULE
 #endif
 #include <Python.h>
+
+#include <array>
 
 #if PY_MINOR_VERSION == 10
 #include <frameobject.h>
@@ -73,6 +75,38 @@ PyObject* first_argument(PyObject* frame) {
   }
   return Py_XNewRef(running->f_localsplus[0]);
 #endif
+}
+
+PyObject* variables_of(PyObject* frame) {
+  auto* running = reinterpret_cast<PyFrameObject*>(frame);
+  PyObject* variables = PyDict_New();
+  PyCodeObject* code = PyFrame_GetCode(running);
+#if PY_MINOR_VERSION == 10
+  const std::array tables{code->co_varnames, code->co_cellvars, code->co_freevars};
+  PyObject** slots = running->f_localsplus;
+#else
+  const std::array tables{code->co_localsplusnames};
+#endif
+#if PY_MINOR_VERSION == 11
+  // Another thread's frame may have returned since it was found.
+  if (running->f_frame->owner == FRAME_OWNED_BY_FRAME_OBJECT) Py_CLEAR(variables);
+  PyObject** slots = running->f_frame->localsplus;
+#endif
+  for (PyObject* names : tables) {
+    for (Py_ssize_t index = 0; variables != nullptr && index < PyTuple_GET_SIZE(names); ++index) {
+      PyObject* name = PyTuple_GET_ITEM(names, index);
+#if PY_MINOR_VERSION >= 12
+      PyObject* value = PyFrame_GetVar(running, name);
+#else
+      PyObject* slot = *slots++;
+      PyObject* value = Py_XNewRef(slot != nullptr && PyCell_Check(slot) ? PyCell_GET(slot) : slot);
+#endif
+      if (value == nullptr || PyDict_SetItem(variables, name, value) != 0) PyErr_Clear();
+      Py_XDECREF(value);
+    }
+  }
+  Py_DECREF(code);
+  return variables != nullptr || PyErr_Occurred() != nullptr ? variables : PyDict_New();
 }
 
 }  // namespace stepscope::python

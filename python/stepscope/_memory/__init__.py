@@ -1,0 +1,1 @@
+"""The census: what holds a process's memory."""
