@@ -1,6 +1,7 @@
 #include "diagnose/ledger.hpp"
 
 #include <cmath>
+#include <utility>
 
 namespace stepscope::diagnose {
 namespace {
@@ -62,18 +63,20 @@ std::pair<size_t, size_t> Ledger::rows_between(int64_t from, int64_t until) cons
 }
 
 void Ledger::measure_columns() {
-  usual.clear();
-  usual_own.clear();
-  calm.clear();
+    for (auto* figures : {&usual, &usual_own, &calm}) figures->resize(loop.columns.size());
+  measured_.resize(loop.columns.size(), SIZE_MAX);
   typical = 0;
-  for (const Column& column : loop.columns) {
-    const bool counts = column.role != Role::idle;
-    usual.push_back(counts ? median(column.ns) : 0);
-    calm.push_back(counts ? quantile(column.ns, limit::kCalmQuantile) : INFINITY);
-    usual_own.push_back(loop.is_by_wall() ? median(column.own()) : usual.back());
-    typical += usual.back();
+  for (size_t index = 0; index < loop.columns.size(); ++index) {
+    const Column& column = loop.columns[index];
+    if (std::exchange(measured_[index], column.ns.edits()) != column.ns.edits()) {
+      const bool counts = column.role != Role::idle;
+      usual[index] = counts ? median(column.ns) : 0;
+      calm[index] = counts ? quantile(column.ns, limit::kCalmQuantile) : INFINITY;
+      usual_own[index] = loop.is_by_wall() ? median(column.own()) : usual[index];
+    }
+    typical += usual[index];
   }
-  cells_.clear();
+cells_.clear();
   large_cells_.clear();
   for (size_t column = 0; column < calm.size(); ++column) {
     cells_.push_back({loop.columns[column].ns, column, static_cast<float>(calm[column]),

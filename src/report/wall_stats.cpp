@@ -47,18 +47,19 @@ void add_bound(const steptable::RankFacts& rank, const predict::WindowReplay* wi
     stats.critical.at(resource) += total * critical.at(resource) / all;
 }
 
-void name_cause(SlowStep& step, const Loop& loop, bool with_gap) {
+void name_cause(SlowStep& step, const Loop& loop, std::span<const double> usual, bool with_gap) {
   constexpr double kFairPart = 0.125;  // of what the step took beyond a typical one
   const size_t row = loop.row_at(step.start);
   if (loop.steps[row]->start != step.start || loop.steps[row]->number != step.number) return;
   double extra = 0;
   double largest = 0;
   const steptable::Column* cause = nullptr;
-  for (const steptable::Column& column : loop.columns) {
+  for (size_t index = 0; index < usual.size(); ++index) {
+    const steptable::Column& column = loop.columns[index];
     if (column.role == steptable::Role::gap ? !with_gap
                                             : with_gap && column.role == steptable::Role::idle)
       continue;
-    const double excess = column.ns[row] - steptable::median(column.ns);
+    const double excess = column.ns[row] - usual[index];
     extra += excess;
     if (excess > largest) std::tie(largest, cause) = std::pair(excess, &column);
   }
@@ -141,9 +142,12 @@ void add_wall_stats(const steptable::RankFacts& rank, const predict::WindowRepla
     }
     std::move(series).finish(own);
     for (const Loop* loop : loops) {
+      std::vector<double> usual;
+      for (const steptable::Column& column : loop->wall().columns)
+        usual.push_back(steptable::median(column.ns));
       for (SlowStep& step : own.slowest) {
         if (!loop->thinned && step.process == loop->process)
-          name_cause(step, loop->wall(), by_wall);
+          name_cause(step, loop->wall(), usual, by_wall);
       }
     }
   }

@@ -21,10 +21,13 @@ class Cells {
   Times& edit() {
     if (!shown_.empty()) own_.assign(shown_.begin(), shown_.end());
     shown_ = {};
+    ++edits_;
     return own_;
   }
+  [[nodiscard]] size_t edits() const { return edits_; }
 
  private:
+  size_t edits_ = 0;
   Times own_;
   std::span<const float> shown_;
 };
