@@ -162,6 +162,47 @@ bool add_hardware_notes(const Profile& a, const Profile& b, LoopComparison& loop
   return loop.notes.size() > before;
 }
 
+// Over the last quarter of the steps.
+void add_loss(const Side& a, const Side& b, LoopComparison& loop) {
+  constexpr double kLeastParting = 0.03;
+  if (a.front()->loss_name.empty() || a.front()->loss_name != b.front()->loss_name) return;
+  const auto late_part = [](const LoopProfile& run) {
+    Ratio late{run.loss, run.losses};
+    std::fill_n(late.amounts.begin(), kBatches * 3 / 4, 0);
+    std::fill_n(late.counts.begin(), kBatches * 3 / 4, 0);
+    return late;
+  };
+  const auto has_failed = [&](const Side& side) {
+    return std::ranges::any_of(side, [&](const LoopProfile* run) {
+      return total(late_part(*run).counts) == 0 && total(run->steps) >= kBatches;
+    });
+  };
+  Change late = change_of(a, b, late_part);
+  const bool differs =
+      late.is_clear() && std::abs(late.difference()) > kLeastParting * std::abs(late.a);
+  if (has_failed(a)) late.a = NAN;
+  if (has_failed(b)) late.b = NAN;
+  loop.loss = {a.front()->loss_name, late, differs || has_failed(a) != has_failed(b)};
+}
+
+// If runs go on scattering as these do, and the change is what it seems to be.
+std::optional<int64_t> runs_needed(const Change& change, double threshold, size_t runs) {
+  constexpr int64_t kFewest = 3;
+  constexpr int64_t kMost = 1000;
+  const auto margin_with = [](double count) {
+    return t_quantile(std::max(2 * count - 2, 10 * (2 - count))) / std::sqrt(count);
+  };
+  if (!change.margin) return std::nullopt;
+  const double allowed = threshold * change.a;
+  const double wanted =
+      change.difference() > allowed ? change.difference() : allowed - change.difference();
+  const double scatter = *change.margin / margin_with(static_cast<double>(runs));
+  for (int64_t count = std::max(static_cast<int64_t>(runs) + 1, kFewest); count <= kMost; ++count) {
+    if (scatter * margin_with(static_cast<double>(count)) < wanted) return count;
+  }
+  return std::nullopt;
+}
+
 LoopComparison compare_loop(std::span<const Profile> runs_a, std::span<const Profile> runs_b,
                             const std::string& name, double threshold) {
   const Side a = side_of(runs_a, name);
@@ -182,6 +223,7 @@ LoopComparison compare_loop(std::span<const Profile> runs_a, std::span<const Pro
   loop.verdict = judge(loop.ns, threshold);
   add_scopes(a, b, loop);
   add_lines(a, b, loop);
+  add_loss(a, b, loop);
 
   const double factor = add_machine_notes(a, b, loop);
   loop.machine_differs = add_hardware_notes(runs_a.front(), runs_b.front(), loop) || factor != 1;
@@ -198,6 +240,8 @@ LoopComparison compare_loop(std::span<const Profile> runs_a, std::span<const Pro
     loop.notes.emplace_back(
         "That can account for the change: it may be the machine, not the code.");
   }
+  if (loop.verdict == Verdict::inconclusive)
+    loop.runs_needed = runs_needed(loop.ns, threshold, std::min(a.size(), b.size()));
   return loop;
 }
 

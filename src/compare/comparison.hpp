@@ -31,6 +31,14 @@ struct LoopComparison {
   std::optional<size_t> cause;
   std::vector<std::string> notes;
   bool machine_differs = false;
+  std::optional<int64_t> runs_needed;  // a side, where it cannot tell
+
+  struct Loss {
+    std::string name;
+    Change late;  // NaN for a side that has no finite one by then
+    bool parts = false;
+  };
+  std::optional<Loss> loss;
 };
 
 struct Comparison {

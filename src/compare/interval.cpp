@@ -9,17 +9,6 @@ namespace {
 
 constexpr size_t kFewestBatches = 4;
 
-// The 97.5% quantile of Student's t.
-double t_quantile(double freedom) {
-  constexpr std::array kFirst{12.706, 4.303, 3.182, 2.776};
-  if (freedom < 4) {
-    const double place = std::max(freedom, 1.0) - 1;
-    const auto below = static_cast<size_t>(place);
-    return std::lerp(kFirst.at(below), kFirst.at(below + 1), place - static_cast<double>(below));
-  }
-  return 1.95996 + (2.3724 + (2.8225 + 3.02 / freedom) / freedom) / freedom;
-}
-
 double mean(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
@@ -90,6 +79,16 @@ std::optional<double> margin_within_runs(std::span<const Ratio> a, std::span<con
 }
 
 }  // namespace
+
+double t_quantile(double freedom) {
+  constexpr std::array kFirst{12.706, 4.303, 3.182, 2.776};
+  if (freedom < 4) {
+    const double place = std::max(freedom, 1.0) - 1;
+    const auto below = static_cast<size_t>(place);
+    return std::lerp(kFirst.at(below), kFirst.at(below + 1), place - static_cast<double>(below));
+  }
+  return 1.95996 + (2.3724 + (2.8225 + 3.02 / freedom) / freedom) / freedom;
+}
 
 Change change_between(std::span<const double> a, std::span<const double> b) {
   Change change{mean(a), mean(b)};

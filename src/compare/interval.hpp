@@ -23,6 +23,9 @@ struct Change {
   [[nodiscard]] bool is_clear() const { return margin && std::abs(difference()) > *margin; }
 };
 
+// The 97.5% quantile of Student's t.
+double t_quantile(double freedom);
+
 // The margin is the wider of two: from the scatter of the batches, and from that of the runs.
 Change change_between(std::span<const Ratio> a, std::span<const Ratio> b);
 

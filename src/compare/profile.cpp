@@ -1,5 +1,6 @@
 #include "compare/profile.hpp"
 
+#include <cmath>
 #include <mutex>
 #include <numeric>
 
@@ -72,6 +73,19 @@ void add_lines(const Loop& loop, std::span<const uint8_t> batch_of, LoopProfile&
   }
 }
 
+void add_loss(const Loop& loop, std::span<const uint8_t> batch_of, LoopProfile& profile) {
+  const auto metric = std::ranges::find_if(loop.metrics, [](const auto& own) {
+    return own.first.find("loss") != std::string_view::npos;
+  });
+  if (metric == loop.metrics.end()) return;
+  profile.loss_name = metric->first;
+  for (size_t row = 0; row < loop.size(); ++row) {
+    if (!std::isfinite(metric->second[row])) continue;
+    profile.loss.at(batch_of[row]) += metric->second[row];
+    ++profile.losses.at(batch_of[row]);
+  }
+}
+
 LoopProfile profile_loop(const Loop& whole, const ProcessFacts& facts) {
   const auto& all = whole.steps;
   const Loop loop = whole.with_rows(ordinary_rows(whole, warm_up_length(whole, {})));
@@ -88,6 +102,7 @@ LoopProfile profile_loop(const Loop& whole, const ProcessFacts& facts) {
   if (loop.is_by_wall() && !loop.device_shares_cores())
     add(profile.device_ns, loop.device_time(), batch_of);
   add_readings(loop, facts, batch_of, profile);
+  add_loss(loop, batch_of, profile);
   if (loop.thinned) return profile;
   add_lines(loop, batch_of, profile);
   profile.scoped_steps = profile.steps;
@@ -141,9 +156,10 @@ void LoopProfile::merge(const LoopProfile& other) {
   for (const auto member :
        {&LoopProfile::steps, &LoopProfile::ns, &LoopProfile::device_ns, &LoopProfile::scoped_steps,
         &LoopProfile::interval_ns, &LoopProfile::running_ns, &LoopProfile::run_queue_ns,
-        &LoopProfile::reference_ns}) {
+        &LoopProfile::reference_ns, &LoopProfile::loss, &LoopProfile::losses}) {
     add(this->*member, other.*member);
   }
+  if (loss_name.empty()) loss_name = other.loss_name;
   if (work_unit.empty()) work_unit = other.work_unit;
   if (work_unit == other.work_unit) {
     add(work, other.work);
@@ -156,6 +172,17 @@ void LoopProfile::merge(const LoopProfile& other) {
     lines[key].calls = more.calls;
   }
   ranks += other.ranks;
+}
+
+void Profile::give_work(const std::string& name, const std::string& unit, double amount) {
+  const auto found = loops.find(name);
+  if (found == loops.end()) return;
+  LoopProfile& loop = found->second;
+  loop.work_unit = unit;
+  for (size_t batch = 0; batch < kBatches; ++batch) {
+    loop.work.at(batch) = amount * loop.steps.at(batch);
+    loop.scoped_work.at(batch) = amount * loop.scoped_steps.at(batch);
+  }
 }
 
 void Profile::merge(const Profile& other) {

@@ -23,6 +23,11 @@ struct LoopProfile {
   Batches work{};
   std::string work_unit;
 
+  // The first metric with "loss" in its name.
+  std::string loss_name;
+  Batches loss{};
+  Batches losses{};  // how many were finite
+
   // Of the steps that have scopes.
   Batches scoped_steps{};
   Batches scoped_work{};
@@ -52,6 +57,8 @@ struct Profile {
   std::map<std::string, std::string> machine;  // what the first process ran on
 
   void merge(const Profile& other);
+  // For steps that have recorded no work, and are known to do that much each.
+  void give_work(const std::string& name, const std::string& unit, double amount);
 };
 
 // One for each attempt that the run shows.

@@ -63,7 +63,7 @@ std::pair<size_t, size_t> Ledger::rows_between(int64_t from, int64_t until) cons
 }
 
 void Ledger::measure_columns() {
-    for (auto* figures : {&usual, &usual_own, &calm}) figures->resize(loop.columns.size());
+  for (auto* figures : {&usual, &usual_own, &calm}) figures->resize(loop.columns.size());
   measured_.resize(loop.columns.size(), SIZE_MAX);
   typical = 0;
   for (size_t index = 0; index < loop.columns.size(); ++index) {
@@ -76,7 +76,7 @@ void Ledger::measure_columns() {
     }
     typical += usual[index];
   }
-cells_.clear();
+  cells_.clear();
   large_cells_.clear();
   for (size_t column = 0; column < calm.size(); ++column) {
     cells_.push_back({loop.columns[column].ns, column, static_cast<float>(calm[column]),

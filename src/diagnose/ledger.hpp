@@ -199,8 +199,8 @@ class Ledger {
   }
 
   Findings& findings_;
-  Times spans_;          // each step's time on the host, before anything was taken
-  int64_t longest_ = 0;  // from a step's start until it and its span are over
+  Times spans_;                   // each step's time on the host, before anything was taken
+  int64_t longest_ = 0;           // from a step's start until it and its span are over
   std::vector<size_t> measured_;  // each column's count of edits when it last was
   std::vector<Source> cells_;
   std::vector<Source> large_cells_;

@@ -1,5 +1,6 @@
 #include "compat/stormlog/memory_blocks.hpp"
 #include "python/auto/auto.hpp"
+#include "python/auto/turns.hpp"
 #include "python/memory/census.hpp"
 #include "python/record/lags.hpp"
 #include "python/record/tasks.hpp"
@@ -13,6 +14,7 @@ PyMODINIT_FUNC PyInit__record() {
   auto_listeners = {before_marked_step, after_step_begins, note_program_scope, before_jit_call,
                     after_jit_call};
   memory_listeners = {watch_memory, note_device_level};
+  hook_turns();
   Owned module(PyModule_Create(&definition));
   const bool ready =
       module && prepare_tasks() && add_calls(module.get()) && add_control(module.get()) &&

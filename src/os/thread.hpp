@@ -30,6 +30,14 @@ bool await_end(std::unique_lock<std::mutex> lock, std::condition_variable& chang
 
 int usable_cores();
 
+struct Core {  // each -1 if unknown
+  int64_t number = -1;
+  int64_t node = -1;
+};
+Core current_core();
+// Once, and only within the calling thread's own node and mask, which stays as it is.
+void move_to(Core core);
+
 // Reads the calling thread's CPU time from any other, while it lives. Empty where that cannot be.
 std::function<int64_t()> cpu_clock_of_this_thread();
 // How often the calling thread has gone to sleep; 0 if that is not known.

@@ -29,6 +29,26 @@ void wait_until_gone(int64_t thread, std::chrono::steady_clock::time_point deadl
   }
 }
 
+Core current_core() {
+  unsigned number = 0;
+  unsigned node = 0;
+  return syscall(SYS_getcpu, &number, &node, nullptr) == 0 ? Core{number, node} : Core();
+}
+
+void move_to(Core core) {
+  cpu_set_t allowed;
+  const Core here = current_core();
+  const auto number = static_cast<size_t>(core.number);
+  if (core.number < 0 || core.number == here.number || core.node != here.node ||
+      sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(number, &allowed))
+    return;
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(number, &only);
+  sched_setaffinity(0, sizeof only, &only);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 int usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;

@@ -36,6 +36,9 @@ void wait_until_gone(int64_t thread, std::chrono::steady_clock::time_point deadl
   }
 }
 
+Core current_core() { return {}; }
+void move_to(Core /*core*/) {}
+
 int usable_cores() { return static_cast<int>(std::thread::hardware_concurrency()); }
 
 std::function<int64_t()> cpu_clock_of_this_thread() { return {}; }

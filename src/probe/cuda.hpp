@@ -1,5 +1,4 @@
-// The CUDA that the program has started. Nothing here initialises it, creates a context, or waits
-// for a stream.
+// The CUDA that the program has started. Nothing here initialises it or creates a context.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +13,9 @@ bool running();
 
 // Those that the program has a primary context on.
 std::vector<Gpu> active_gpus();
+
+// The one call that waits, for all work on those GPUs.
+void synchronize();
 
 // For `doctor`: loads the driver if need be. Returns whether it is usable, and what it is or why
 // not.

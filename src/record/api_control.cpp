@@ -7,6 +7,7 @@
 #include "record/boundary.hpp"
 #include "record/problem.hpp"
 #include "record/recorder.hpp"
+#include "record/turns.hpp"
 #include "secrets/mask.hpp"
 
 void stepscope::record::switch_off_after_exception() noexcept {
@@ -122,7 +123,7 @@ int stepscope_enabled() noexcept { return current_recording != 0 ? 1 : 0; }
 
 const uint32_t* stepscope_enabled_flag() noexcept {
   static constexpr uint32_t kAlways = 1;
-  return annotating() ? &kAlways : stepscope_host_recording_number();
+  return annotating() || Turns::get() != nullptr ? &kAlways : stepscope_host_recording_number();
 }
 
 const uint32_t* stepscope_host_recording_number() noexcept {

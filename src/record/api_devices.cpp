@@ -107,6 +107,7 @@ void stepscope_host_block_abandon(stepscope_token token) noexcept {
 
 void stepscope_host_value(stepscope_text name, stepscope_text unit, int kind,
                           double value) noexcept {
+  if (kind == static_cast<int>(format::SeriesKind::work)) stepscope_host_tally(name, value);
   guarded([&] {
     if (Producer* producer = Producer::ready()) {
       producer->add_value({view(name), view(unit), static_cast<format::SeriesKind>(kind)}, value);

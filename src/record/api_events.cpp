@@ -2,6 +2,7 @@
 #include "record/boundary.hpp"
 #include "record/fast_path.hpp"
 #include "record/recorder.hpp"
+#include "record/turns.hpp"
 
 namespace {
 
@@ -40,7 +41,9 @@ void end_span(stepscope_token span, bool abandoned) noexcept {
 
 void end_step(stepscope_token step, bool withdrawn, Steps::Time dated_back = {}) noexcept {
   end_with(step, [&](Producer& producer, uint64_t token, uint64_t /*ticks*/) {
-    Recorder::get().steps.end(producer, token, withdrawn, dated_back);
+    const std::string name = Recorder::get().steps.end(producer, token, withdrawn, dated_back);
+    if (Turns* turns = Turns::get(); turns != nullptr && !withdrawn && !name.empty())
+      turns->after_step(name);
   });
 }
 
@@ -152,6 +155,7 @@ void stepscope_mark_step(stepscope_text name, int64_t number) noexcept {
     Recorder::get().steps.mark(producer, producer.fit(step_name(name)), step_number(number));
   });
   if (annotating()) guarded([&] { annotate_mark(step_name(name), open_step_number(name)); });
+  if (Turns* turns = Turns::get()) guarded([&] { turns->after_step(step_name(name)); });
 }
 
 int64_t stepscope_host_open_step(stepscope_text name) noexcept {
@@ -171,6 +175,7 @@ void stepscope_metric(stepscope_text name, double value, stepscope_text unit, in
 }
 
 void stepscope_work(double amount, stepscope_text unit) noexcept {
+  stepscope_host_tally(unit, amount);
   begin_with([&](Producer& producer) {
     producer.add_value({.name = view(unit), .unit = view(unit), .kind = format::SeriesKind::work},
                        amount);

@@ -103,6 +103,12 @@ STEPSCOPE_API void stepscope_host_pause_end(stepscope_token pause) noexcept;
 // A word that counts their begins and ends.
 STEPSCOPE_API const uint32_t* stepscope_host_pauses() noexcept;
 
+// Under `stepscope ab`. A drain waits for the binding's devices, and returns 0 if it must not now.
+enum { STEPSCOPE_TURN_DRAIN, STEPSCOPE_TURN_QUIT };
+using stepscope_turn_hook = int (*)(int event);
+STEPSCOPE_API void stepscope_host_hook_turns(stepscope_turn_hook hook) noexcept;
+STEPSCOPE_API void stepscope_host_tally(stepscope_text what, double amount) noexcept;
+
 // `kind` is a series kind of docs/format.md.
 STEPSCOPE_API void stepscope_host_value(stepscope_text name, stepscope_text unit, int kind,
                                         double value) noexcept;

@@ -245,6 +245,12 @@ bool Recorder::remember_property(const std::string& key, const std::string& valu
   return changed;
 }
 
+std::string Recorder::property(const std::string& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = properties_.find(key);
+  return found != properties_.end() ? found->second : "";
+}
+
 void Recorder::before_fork() {
   mutex_.lock();
   probe::lock_drivers_for_fork();

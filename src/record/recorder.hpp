@@ -47,6 +47,8 @@ class Recorder {
   // For this and every later recording. False if it is known already.
   bool remember_property(const std::string& key, const std::string& value);
 
+  std::string property(const std::string& key);
+
   void before_fork();
   void after_fork(bool in_child);
 

@@ -131,11 +131,14 @@ uint64_t Steps::begin(Producer& producer, std::string_view name, Number number) 
   return open(producer, name, number, 0, now(producer));
 }
 
-void Steps::end(Producer& producer, uint64_t token, bool withdrawn, Time dated_back) {
+std::string Steps::end(Producer& producer, uint64_t token, bool withdrawn, Time dated_back) {
   const Instant time = now(producer, dated_back);
   const std::scoped_lock lock(mutex);
   const auto step = std::ranges::find(open_, token, &Open::token);
-  if (step != open_.end()) close(producer, step, withdrawn, time);
+  if (step == open_.end()) return "";
+  std::string name = std::move(step->name);
+  close(producer, step, withdrawn, time);
+  return name;
 }
 
 void Steps::mark(Producer& producer, std::string_view name, Number number) {

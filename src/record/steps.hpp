@@ -20,7 +20,8 @@ class Steps {
   using Summary = std::vector<std::pair<std::string, double>>;
 
   uint64_t begin(Producer& producer, std::string_view name, Number number);
-  void end(Producer& producer, uint64_t token, bool withdrawn, Time dated_back = {});
+  // Returns its name, or nothing if it was not open.
+  std::string end(Producer& producer, uint64_t token, bool withdrawn, Time dated_back = {});
   void mark(Producer& producer, std::string_view name, Number number);
 
   // For a step that stepscope has inferred. The program's first own step withdraws those that are

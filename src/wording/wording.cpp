@@ -43,6 +43,15 @@ Words words_of(const Finding& finding) {
   return {};
 }
 
+// Only a time in the loop that the program can change is something for `ab` to measure.
+const char* how_to_check(const Finding& finding) {
+  constexpr std::array kOthers{Kind::hang, Kind::mismatch, Kind::start_up, Kind::contention,
+                               Kind::throttling};
+  return finding.cost > 0 && std::ranges::count(kOthers, finding.kind) == 0
+             ? " Check the gain with `stepscope ab 'OLD COMMAND' 'NEW COMMAND'`."
+             : " Check it with another `stepscope run`.";
+}
+
 }  // namespace
 
 void word(diagnose::Findings& findings) {
@@ -52,7 +61,7 @@ void word(diagnose::Findings& findings) {
       words.summary += " What held the other ranks up is counted under `straggler`.";
     if (!finding.has("cause")) finding.note("cause", words.cause);
     finding.summary = std::move(words.summary);
-    finding.advice = std::move(words.advice);
+    finding.advice = words.advice + how_to_check(finding);
   }
 }
 

@@ -303,6 +303,20 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return api([&] { return give(&current, context); });
 }
 
+CUresult cuCtxSynchronize() {
+  int64_t until = 0;
+  const CUresult result = api([&] {
+    if (current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    if (std::getenv("STEPSCOPE_AB") == nullptr) violate("the device was synchronised");
+    until = std::max(current->legacy.busy_until, current->per_thread.busy_until);
+    for (const CUstream_st& stream : state.streams)
+      until = std::max(until, stream.context == current ? stream.busy_until : 0);
+    return CUDA_SUCCESS;
+  });
+  std::this_thread::sleep_for(std::chrono::nanoseconds(until - now()));
+  return result;
+}
+
 CUresult cuCtxGetDevice(CUdevice* device) {
   return api([&] {
     return current != nullptr ? give(device, current->device) : CUDA_ERROR_INVALID_CONTEXT;

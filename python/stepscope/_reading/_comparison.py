@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
+AB_RESULT = "ab.json"
+
 
 def with_attempt_before(run: RunReader) -> tuple[RunReader, RunReader]:
     """The attempt before the one that `run` shows, and that one."""
@@ -30,13 +32,22 @@ def with_attempt_before(run: RunReader) -> tuple[RunReader, RunReader]:
     return RunReader(run._path, before[-1]), run
 
 
-def diff(a: list[RunReader], b: list[RunReader], threshold: float, ranks: Numbers = None) -> Json:
-    """What `stepscope diff --json` prints, but for its verdict."""
+def diff(
+    a: list[RunReader],
+    b: list[RunReader],
+    threshold: float,
+    ranks: Numbers = None,
+    work: tuple[str, str, list[float]] | None = None,
+) -> Json:
+    """What `stepscope diff --json` prints, but for its verdict.
+
+    `work` is a step name, a unit, and how much of it each side does in a step.
+    """
     runs = a + b
     infos = [run._describe(run._select_some(None, ranks)) for run in runs]
     _refuse_repeats(infos)
     readers = [[run._reader for run in side] for side in (a, b)]
-    found = _read.diff(readers[0], readers[1], select(None, ranks), threshold)
+    found = _read.diff(readers[0], readers[1], select(None, ranks), threshold, work)
     missing = [
         part for run, info in zip(runs, infos, strict=True) for part in run._missing(info, ranks)
     ]
@@ -51,6 +62,18 @@ def diff(a: list[RunReader], b: list[RunReader], threshold: float, ranks: Number
         "complete": not missing,
         "warnings": missing,
     }
+
+
+def stored_sides(run: RunReader, info: Json) -> Json | None:
+    """The result of `stepscope ab`, if the attempt that `info` shows is one of its sides."""
+    import json
+
+    try:
+        with open(os.path.join(run._path, AB_RESULT), encoding="utf-8") as file:
+            result: Json = json.load(file)
+        return result if info["attempt"] in result["attempts_a"] + result["attempts_b"] else None
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
 
 
 def _identity(info: Json, process: Json) -> object:

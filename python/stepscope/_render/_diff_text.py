@@ -1,17 +1,14 @@
-"""A comparison as text or as Markdown, both made from its JSON alone."""
+"""A comparison in words, made from its JSON alone."""
 
 from __future__ import annotations
 
-import re
-
 from . import _units as units
+from ._summary import Summary
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
-
-    from ._terminal import Terminal
 
     Json = dict[str, Any]
 
@@ -20,33 +17,11 @@ _MOST_SCOPES = 10
 _MOST_LINES = 5
 
 
-def render_text(diff: Json, terminal: Terminal) -> Iterator[str]:
-    yield terminal.heading(_title(diff))
-    for note in _notes(diff):
-        yield from terminal.paragraph(note)
-    for rows in _tables(diff):
-        yield ""
-        yield from terminal.table(rows)
+def summarize(diff: Json) -> Summary:
+    return Summary(_title(diff), [*_notes(diff)], [*tables(diff)])
 
 
-def render_markdown(diff: Json, terminal: Terminal) -> Iterator[str]:
-    def text(words: str) -> str:
-        # An entity is text in any Markdown, and calls on nobody as @name or #1 would.
-        special = r"[\\`*_\[\]<>|&~@#$!]|:(?=\S)|(?<=www)\."
-        return re.sub(special, lambda found: f"&#{ord(found[0])};", terminal.safe(words))
-
-    yield f"### {text(_title(diff))}"
-    yield ""
-    yield text(" ".join(_notes(diff)))
-    for head, *body in _tables(diff):
-        yield ""
-        for row in (map(text, head), [":--", *["--:"] * (len(head) - 1)]):
-            yield f"| {' | '.join(row)} |"
-        for cells in body:
-            yield f"| {' | '.join(map(text, cells))} |"
-
-
-def _percent(share: float | None) -> str:
+def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:+.1f}%"
 
 
@@ -54,12 +29,12 @@ def _title(diff: Json) -> str:
     steps = diff["steps"][0]
     time = steps["mean_ns"]
     return (
-        f"{diff['verdict']}: {steps['name']} {_percent(time['change'])}, from"
-        f" {units.duration(time['a'])} to {units.duration(time['b'])} {_per(steps)}"
+        f"{diff['verdict']}: {steps['name']} {percent(time['change'])}, from"
+        f" {units.duration(time['a'])} to {units.duration(time['b'])} {per(steps)}"
     )
 
 
-def _per(steps: Json) -> str:
+def per(steps: Json) -> str:
     return f"per unit of {steps['unit']}" if steps["unit"] else "per step"
 
 
@@ -76,7 +51,7 @@ def _notes(diff: Json) -> Iterator[str]:
         yield "There are too few steps after the warm-up to tell."
     else:
         yield (
-            f"The change is from {_percent(interval[0])} to {_percent(interval[1])}, with 95%"
+            f"The change is from {percent(interval[0])} to {percent(interval[1])}, with 95%"
             f" confidence; the limit is {limit}."
         )
     if steps["scope"] is not None:
@@ -86,7 +61,13 @@ def _notes(diff: Json) -> Iterator[str]:
     if steps["machine_differs"]:
         yield " ".join(["The machine differs.", *steps["notes"]])
     if diff["verdict"] == "inconclusive":
-        yield "Record more steps or more runs, taking turns between the sides, on a quiet machine."
+        needed = steps["runs_needed"]
+        about = "About" if min(diff["runs_a"], diff["runs_b"]) > 1 else "At least"
+        yield (
+            f"{about} {needed} runs a side would tell."
+            if needed
+            else "More steps or more runs may tell."
+        ) + " `stepscope ab` needs far fewer, as it has both programs meet the same machine."
     yield (
         f"A has {units.counted(steps['steps_a'], 'step')} in"
         f" {units.counted(diff['runs_a'], 'run')}, and B {steps['steps_b']:,}"
@@ -108,15 +89,16 @@ def _row(name: str, change: Json, spell: Callable[[float], str]) -> list[str]:
         spell(change["b"]),
         difference,
         margin,
-        _percent(change["change"]),
+        percent(change["change"]),
     ]
 
 
-def _tables(diff: Json) -> Iterator[list[list[str]]]:
+def tables(diff: Json) -> Iterator[list[list[str]]]:
     columns = ["A", "B", "difference", "95%", "change"]
     for steps in diff["steps"][:_MOST_NAMES]:
-        rows = [[f"{steps['name']}, {_per(steps)}", *columns]]
-        rows.append(_row(f"all ({steps['verdict']})", steps["mean_ns"], units.duration))
+        rows = [[f"{steps['name']}, {per(steps)}", *columns]]
+        if "mean_ns" in steps:
+            rows.append(_row(f"all ({steps['verdict']})", steps["mean_ns"], units.duration))
         for scope in steps["scopes"][:_MOST_SCOPES]:
             rows.append(_row("  " + scope["path"], scope["self_ns"], units.duration))
         yield rows

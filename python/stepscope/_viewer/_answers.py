@@ -61,6 +61,8 @@ def overview(session: Session, question: Question) -> str:
     if question.number("poll", 0):
         session.poll()
     described = _overview.describe(session.report, session.step_names)
+    if session.comparison:
+        described |= _overview.describe_sides(session.comparison, session.sides)
     return _dumps({**described, "revision": session.revision, "generation": session.generation})
 
 

@@ -107,6 +107,8 @@ class _Contents:
             for finding in self._session.findings
             if finding["steps"]
         ]
+        sides = [each for each in overview["attempts"] if "side" in each]
+        places[:0] = [Place(side["attempt"], side["ranks"][0], names[0]) for side in sides]
         places += [Place(attempt, ranks[0], name) for name in names[:_MOST_NAMES]]
         places += [Place(attempt, rank, names[0]) for rank in ranks[:_MOST_SHEETS]]
         return list(dict.fromkeys(places))[:_MOST_SHEETS]

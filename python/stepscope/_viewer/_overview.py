@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from .._reading._follow import Json, is_live, life_of
 from .._reading._thinned import describe_thinning
+from .._render import _units as units
+from .._render._ab_text import summarize
 from .._render._report_findings import (
     ended_badly,
     say_gain,
@@ -15,6 +17,7 @@ from .._render._report_findings import (
     say_ranges,
     say_ranks,
 )
+from .._render._report_memory import render_memory, render_memory_failures
 from .._render._report_operators import sort_operators
 from .._render._report_processes import render_processes, say_attempts
 from .._render._report_ranks import render_post_mortems, say_oddities
@@ -25,7 +28,9 @@ from .._render._terminal import Terminal
 _MOST_STEP_NAMES = 200
 _MOST_LINES_OF_ALERT = 12
 _MOST_NOTES = 8
+_MOST_CENSUSES = 4
 _MOST_REASONS = 4
+_COUNTERS = {"host": "rss_bytes", "workers": "workers_private_bytes"}
 
 
 def _terminal(width: int) -> Terminal:
@@ -50,6 +55,7 @@ def _alert(report: Json) -> list[str]:
         return lines
     terminal = _terminal(400)
     lines += _paragraphs(render_post_mortems(report, terminal))
+    lines += _paragraphs(render_memory_failures(report, terminal))
     lines += _paragraphs(
         render_processes({**report, "processes": failed, "attempts": []}, terminal)
     )
@@ -75,14 +81,52 @@ def _finding(finding: Json) -> Json:
         "summary",
         "advice",
     )
+    source = finding["evidence"].get("source")
     period = "the latest steps" if finding.get("recent") else "the run"
     return {
         **{key: finding[key] for key in kept},
         "gain": say_gain(finding).replace("the run", period) if finding["gain_ns"] else "",
         "steps": say_ranges(finding["steps"]),
         "ranks": say_ranks(finding["ranks"]),
+        "holder": finding["evidence"].get("holder"),
+        "counter": source and _COUNTERS.get(source, f"{source}_allocated_bytes"),
         "stacks": [{**stack, "frames": stack["frames"][:12]} for stack in finding["stacks"][:4]],
     }
+
+
+def _holders(report: Json) -> Iterator[list[str]]:
+    """From the last census of each process that has had one."""
+    counted = [process for process in report["processes"] if process["census"]]
+    for process in counted[:_MOST_CENSUSES]:
+        census = process["census"]
+        holders = {each["holder"]: each for each in (*census["largest"], *census["growing"])}
+        for each in sorted(holders.values(), key=lambda each: -each["grown_bytes"]):
+            yield [
+                f"rank {process['rank']}: " * (len(counted) > 1) + each["holder"],
+                each["shape"] or each["type"],
+                units.size(each["host_bytes"] + each["device_bytes"]),
+                "+" + units.size(each["grown_bytes"]) if each["grown_bytes"] > 0 else "",
+                each["where"] or "",
+            ]
+
+
+def _memory(report: Json) -> Json:
+    holders = [*_holders(report)]
+    heads = ["holder", "of", "at the last census", "since the one before", "line"]
+    notes = _paragraphs(render_memory(report, _terminal(400)))
+    return {"title": "Memory", "notes": notes, "tables": [[heads, *holders]] * bool(holders)}
+
+
+def describe_sides(comparison: Json, sides: dict[str, Json]) -> Json:
+    attempts = [
+        {
+            "attempt": own["attempt"],
+            "side": side,
+            "ranks": sorted({p["rank"] for p in own["processes"]}),
+        }
+        for side, own in sides.items()
+    ]
+    return {"attempts": attempts, "comparison": summarize(comparison)._asdict(), "notes": []}
 
 
 def describe(report: Json, step_names: list[str]) -> Json:
@@ -106,4 +150,6 @@ def describe(report: Json, step_names: list[str]) -> Json:
         "nothing_found": say_nothing_found(report),
         "alert": _alert(report),
         "notes": _notes(report),
+        "memory": _memory(report),
+        "comparison": None,
     }

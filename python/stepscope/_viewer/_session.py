@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from .. import _read
+from .._reading._comparison import stored_sides
 from .._reading._follow import Follower, Json, is_live, life_of
 from .._reading._run_reader import RunReader
 from .._reading._selection import Numbers, select
@@ -45,7 +46,19 @@ class Session:
             run, self._ranks, next((s["mean_ns"] for s in report["steps"]), None)
         )
         self._findings: dict[object, Json] = {}
-        for index, finding in enumerate(report["findings"]):
+        self.comparison = stored_sides(run, report)
+        self.sides: dict[str, Json] = {}
+        if self.comparison:  # the launch of the attempt that was opened
+            launches = zip(
+                self.comparison["attempts_a"], self.comparison["attempts_b"], strict=True
+            )
+            attempts = next(launch for launch in launches if report["attempt"] in launch)
+            self.sides = {
+                side: RunReader(run._path, attempt)._report(self._ranks)
+                for side, attempt in zip("AB", attempts, strict=True)
+            }
+        findings = [each for own in self.sides.values() or [report] for each in own["findings"]]
+        for index, finding in enumerate(findings):
             self._findings[index if _cause(finding) in self._findings else _cause(finding)] = (
                 finding
             )

@@ -10,6 +10,7 @@ import sys
 from .. import __version__
 from .._util._text import printable
 from . import (
+    _ab,
     _cmake_dir,
     _diff,
     _doctor,
@@ -34,6 +35,7 @@ _COMMANDS = {
     "report": _report,
     "why": _why,
     "what-if": _what_if,
+    "ab": _ab,
     "diff": _diff,
     "view": _view,
     "top": _top,

@@ -34,12 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--vs", nargs="+", metavar="RUN", help="the runs after, where a side has several"
     )
-    parser.add_argument(
-        "--fail-above",
-        type=_percentage,
-        metavar="PERCENT",
-        help="exit 1 if steps got slower by more than this, such as 5%%, and 3 if it cannot tell",
-    )
+    add_gate_arguments(parser)
     parser.add_argument(
         "--step-name", metavar="NAME", help="the steps to judge (default: those with the most time)"
     )
@@ -47,18 +42,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--attempt", help="a number, an id, or 'all' to take each as a run (default: the latest)"
     )
     parser.add_argument("--ranks", help="only these ranks, such as 0 or 0-3,8")
+
+
+def add_gate_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fail-above",
+        type=_percentage,
+        metavar="PERCENT",
+        help="exit 1 if steps got slower by more than this, such as 5%%, and 3 if it cannot tell",
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print all of it as JSON")
     form.add_argument("--markdown", action="store_true", help="print it for a pull request")
 
 
+def threshold_of(options: argparse.Namespace) -> float:
+    return _DEFAULT_THRESHOLD if options.fail_above is None else float(options.fail_above)
+
+
+def exit_status(verdict: str, options: argparse.Namespace) -> int:
+    return 0 if options.fail_above is None else _GATE.get(verdict, 0)
+
+
 def run(options: argparse.Namespace) -> int:
     from .._reading._comparison import diff
-    from .._render._diff_text import render_markdown, render_text
+    from .._render._diff_text import summarize
+    from .._render._summary import as_markdown, as_text
 
     a, b = _sides(options)
-    gated = options.fail_above is not None
-    result = diff(a, b, options.fail_above if gated else _DEFAULT_THRESHOLD, options.ranks)
+    result = diff(a, b, threshold_of(options), options.ranks)
     if options.step_name is not None:
         result["steps"].sort(key=lambda steps: steps["name"] != options.step_name)
         if result["steps"][0]["name"] != options.step_name:
@@ -72,8 +84,8 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print_json(result)
     else:
-        terminal.show((render_markdown if options.markdown else render_text)(result, terminal))
-    return _GATE.get(result["verdict"], 0) if gated else 0
+        terminal.show((as_markdown if options.markdown else as_text)(summarize(result), terminal))
+    return exit_status(result["verdict"], options)
 
 
 def _sides(options: argparse.Namespace) -> list[list[RunReader]]:

@@ -26,6 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="RUN", help="the run's directory (default: stepscope-runs/NAME)"
     )
+    add_step_on_argument(parser)
+    parser.add_argument(
+        "--kernels",
+        action="store_true",
+        help="record kernels for a few steps, once they are steady",
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help="print no report")
+
+
+def add_step_on_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--step-on",
         action="append",
@@ -34,12 +44,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE:FUNCTION",
         help="make a step of each call of this function",
     )
-    parser.add_argument(
-        "--kernels",
-        action="store_true",
-        help="record kernels for a few steps, once they are steady",
-    )
-    parser.add_argument("-q", "--quiet", action="store_true", help="print no report")
 
 
 def split(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -94,32 +98,28 @@ def _refuse_other_programs(path: str) -> None:
             raise ValueError(f"{path} is no Python script; for a command, put -- before it")
 
 
-def _environment(path: str, launch: str, options: argparse.Namespace) -> dict[str, str]:
-    environment = dict(os.environ, STEPSCOPE_RECORD=path, STEPSCOPE_LAUNCH=launch)
-    environment.pop("STEPSCOPE_PARENT", None)
-    environment.setdefault("STEPSCOPE_AUTO", "1")
-    if options.step_on:
-        environment["STEPSCOPE_STEP_ON"] = ",".join(options.step_on)
-    if options.kernels:
-        environment["STEPSCOPE_KERNELS"] = "1"
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [_BOOT, os.environ.get("PYTHONPATH")]))
+def environment(path: str, launch: str, step_on: list[str], more: dict[str, str]) -> dict[str, str]:
+    variables = dict(os.environ, STEPSCOPE_RECORD=path, STEPSCOPE_LAUNCH=launch, **more)
+    variables.pop("STEPSCOPE_PARENT", None)
+    variables.setdefault("STEPSCOPE_AUTO", "1")
+    if step_on:
+        variables["STEPSCOPE_STEP_ON"] = ",".join(step_on)
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [_BOOT, os.environ.get("PYTHONPATH")]))
     # DeepSpeed passes on to other hosts only a few prefixes, such as this one.
-    settings = "\0".join(f"{k}={v}" for k, v in environment.items() if k.startswith("STEPSCOPE_"))
-    environment["PYTHON_STEPSCOPE"] = os.fsencode(settings).hex()
-    return environment
+    settings = "\0".join(f"{k}={v}" for k, v in variables.items() if k.startswith("STEPSCOPE_"))
+    variables["PYTHON_STEPSCOPE"] = os.fsencode(settings).hex()
+    return variables
 
 
 def _missing_folders(path: str) -> list[str]:
     return [] if os.path.exists(path) else [path, *_missing_folders(os.path.dirname(path))]
 
 
-def run(options: argparse.Namespace) -> int:
-    from ._child import Child, exit_like
-
-    command, name = _command(options.program)
-    if options.output == "":
+def make_folder(output: str | None, name: str) -> tuple[str, list[str]]:
+    """The run's directory, and the folders that had to be made for it."""
+    if output == "":
         raise ValueError("the run's directory is empty; leave -o out for the default")
-    chosen = options.output or os.environ.get("STEPSCOPE_RECORD") or f"{DEFAULT_FOLDER}/{name}"
+    chosen = output or os.environ.get("STEPSCOPE_RECORD") or f"{DEFAULT_FOLDER}/{name}"
     path = os.path.realpath(os.path.expanduser(chosen))
     made = _missing_folders(path)
     try:
@@ -128,13 +128,20 @@ def run(options: argparse.Namespace) -> int:
         raise ValueError(f"cannot record into {path}: {error.strerror}") from None
     if not os.access(path, os.W_OK | os.X_OK):
         raise ValueError(f"cannot record into {path}: Permission denied")
+    return path, made
 
+
+def run(options: argparse.Namespace) -> int:
     from .._util._oom_kills import OomCounter
+    from ._child import Child, exit_like
     from ._ending import Launch
 
+    command, name = _command(options.program)
+    path, made = make_folder(options.output, name)
+    kernels = {"STEPSCOPE_KERNELS": "1"} if options.kernels else {}
     oom_kills, launch = OomCounter(), Launch()
     try:
-        child = Child(command, _environment(path, launch.id, options))
+        child = Child(command, environment(path, launch.id, options.step_on, kernels))
     except OSError as error:
         for folder in made:
             with contextlib.suppress(OSError):  # another launch may have begun to use it

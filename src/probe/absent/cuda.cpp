@@ -7,6 +7,7 @@ constexpr const char* kAbsent = "this stepscope was built without CUDA's headers
 
 bool running() { return false; }
 std::vector<Gpu> active_gpus() { return {}; }
+void synchronize() {}
 std::pair<bool, std::string> describe_driver() { return {false, kAbsent}; }
 Position locate(const Stream& /*stream*/) { return {.problem = kAbsent}; }
 const char* queue_stamp(const Position& /*position*/, uint64_t /*tag*/) { return kAbsent; }

@@ -63,6 +63,7 @@ Driver::Driver(const Library& library) {
   need(context_id, "cuCtxGetId");
   need(stream_id, "cuStreamGetId");
   missing = nullptr;
+  need(synchronize, "cuCtxSynchronize");
   need(error_string, "cuGetErrorString");
   need(version, "cuDriverGetVersion");
   need(device_count, "cuDeviceGetCount");
@@ -133,6 +134,14 @@ std::vector<Gpu> active_gpus() {
     }
   }
   return gpus;
+}
+
+void synchronize() {
+  for (const Gpu& gpu : active_gpus()) {
+    const Driver& driver = *Driver::running();
+    const Current current(driver, driver.primary_context(gpu.ordinal));
+    if (current.result() == CUDA_SUCCESS) driver.synchronize();
+  }
 }
 
 std::pair<bool, std::string> describe_driver() {

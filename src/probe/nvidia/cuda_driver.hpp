@@ -42,6 +42,8 @@ class Driver {
   decltype(cuMemHostAlloc)* allocate_pinned;
   decltype(cuMemcpyDtoHAsync)* copy_to_host;
 
+  CUresult (*synchronize)();
+
   // Null before CUDA 12.
   CUresult (*context_id)(CUcontext, unsigned long long*);
   CUresult (*stream_id)(CUstream, unsigned long long*);

@@ -6,6 +6,7 @@
 
 #include "python/auto/direct_pass.hpp"
 #include "python/auto/requests.hpp"
+#include "python/auto/turns.hpp"
 #include "python/record/values.hpp"
 
 namespace stepscope::python {
@@ -64,6 +65,7 @@ PyObject* forward(Loop& loop, Phase phase, StepRule::Forward pass, PyObject* inp
     tell_of_pass(loop, rule, pass);
     is_inference = !pass.with_gradients && !pass.helper && !rule.is_in_rollout();
   });
+  if (takes_turns && !pass.helper) tally_pass(input, has_gradients());
   if (is_inference && loop.request.passes <= 1) record_input_size(loop, input);
   return inside(scope_of(phase), loop.forwards, run, [&](bool fine) {
     if (fine) loop.tell([](StepRule& rule) { rule.forward_ended(); });

@@ -173,7 +173,7 @@ PyObject* pause_watchdog(PyObject* /*module*/, PyObject* /*unused*/) {
 }
 
 PyObject* finish_watchdog(PyObject* /*module*/, PyObject* /*unused*/) {
-  if (stacks != nullptr) stacks->watchdog.finish();
+  finish_stacks();
   Py_RETURN_NONE;
 }
 
@@ -216,6 +216,10 @@ std::array<PyMethodDef, 9> stack_functions{{
 }};
 
 }  // namespace
+
+void finish_stacks() {
+  if (stacks != nullptr) stacks->watchdog.finish();
+}
 
 bool has_made_steps() { return made_steps; }
 

@@ -13,6 +13,7 @@ enum class CallKind : uint8_t { data, checkpoint, compile, collective, collectio
 void note_call(CallKind kind);
 
 bool has_made_steps();
+void finish_stacks();
 
 // Both are null while stacks are not watched.
 const StackReader* stack_reader();

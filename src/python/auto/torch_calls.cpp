@@ -9,6 +9,7 @@
 #include "python/auto/direct_pass.hpp"
 #include "python/auto/losses.hpp"
 #include "python/auto/stacks.hpp"
+#include "python/auto/turns.hpp"
 
 namespace stepscope::python {
 namespace {
@@ -140,6 +141,7 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
     Py_XDECREF(PyObject_CallOneArg(loop_helpers.watch_parameters, call.arg(0)));
   }
   loop.has_trained = true;
+  if (accumulates && takes_turns) stepscope_host_tally(stepscope_str("(backward passes)"), 1);
   if (accumulates && !note_edge("backward")) return nullptr;
   const auto run = [&]() -> PyObject* {
     const Owned after(accumulates && loop_helpers.in_process_group

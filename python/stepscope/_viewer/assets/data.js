@@ -17,7 +17,11 @@
  * @property {string | null} where
  * @property {string} summary
  * @property {string} advice
+ * @property {string | null} holder
+ * @property {string | null} counter  of the memory that it holds
  * @property {{thread: string | null, frames: string[]}[]} stacks
+ *
+ * @typedef {{title: string, notes: string[], tables: string[][][]}} Summary
  *
  * @typedef {object} Overview
  * @property {string} title
@@ -25,12 +29,14 @@
  * @property {number} start_ms
  * @property {number} duration_ns
  * @property {string} state
- * @property {{attempt: number, ranks: number[]}[]} attempts
+ * @property {{attempt: number, ranks: number[], side?: string}[]} attempts
  * @property {string[]} step_names
  * @property {Finding[]} findings
  * @property {string} nothing_found
  * @property {string[]} alert
  * @property {string[]} notes
+ * @property {Summary} memory
+ * @property {Summary | null} comparison
  * @property {number} revision
  * @property {number} generation
  *

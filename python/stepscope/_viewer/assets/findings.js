@@ -17,7 +17,7 @@ function card(model, finding, index) {
     make(
       "span.head",
       make("span.place", String(index + 1)),
-      make("b", finding.kind),
+      make("b", [model.sideOf(finding.attempt), finding.kind].filter(Boolean).join(": ")),
       make("span.worse", finding.gain),
     ),
     make("span", finding.summary),

@@ -63,7 +63,10 @@ export function header(model) {
     byId("notice").hidden = !model.notice;
     if (byId("notice").textContent !== model.notice) byId("notice").textContent = model.notice;
     showNames(overview.step_names, place.name);
-    showAttempts(overview.attempts.map(({ attempt }) => attempt), place.attempt);
+    showAttempts(
+      overview.attempts.map(({ attempt, side }) => side ?? attempt),
+      model.sideOf(place.attempt) ?? place.attempt,
+    );
     byId("rank-label").hidden = ranks.length < 2;
     if (rankChanged(place, model.notice)) {
       Object.assign(byId("rank"), { min: ranks[0], max: ranks.at(-1), value: place.rank });
@@ -72,6 +75,9 @@ export function header(model) {
 
     const running = overview.state === "running";
     document.title = `${overview.title} · stepscope`;
+    byId("attempt-label").firstElementChild?.replaceChildren(
+      overview.comparison ? "Side" : "Attempt",
+    );
     byId("title").textContent = overview.title;
     byId("state").textContent = running && state.paused ? "running, view paused" : overview.state;
     byId("state").className = `badge ${

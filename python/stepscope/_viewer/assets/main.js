@@ -11,6 +11,7 @@ import { Model } from "./model.js";
 import { plots } from "./plots.js";
 import { GUTTER } from "./step_axis.js";
 import { stepStrip } from "./strip.js";
+import { summaries } from "./summaries.js";
 import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
 import { why } from "./why.js";
@@ -57,9 +58,9 @@ async function start(source) {
     document.body.ariaBusy = "true";
     frame ||= requestAnimationFrame(draw);
   });
-  const panels = [header, findings, stepStrip, heatMap, plots, timeline, why, tree].map((panel) =>
-    panel(model)
-  );
+  const panels = [header, summaries, findings, stepStrip, heatMap, plots, timeline, why, tree].map((
+    panel,
+  ) => panel(model));
   function draw() {
     frame = 0;
     for (const drawPanel of panels) drawPanel();

@@ -3,6 +3,7 @@
 import { clamp } from "./format.js";
 
 const FEW_PLOTS = 3;
+const FEW_WORKERS = 4;
 
 /**
  * @typedef {object} State
@@ -80,6 +81,11 @@ export class Model {
       [];
   }
 
+  /** @param {number} number  of an attempt */
+  sideOf(number) {
+    return this.overview.attempts.find(({ attempt }) => attempt === number)?.side;
+  }
+
   /** @returns {number[]} the device's lag and metrics, then memory, then the other counters */
   get plotted() {
     const order = (this.data.sheet?.series ?? []).map(({ kind, name }, index) => {
@@ -89,13 +95,16 @@ export class Model {
         ? 0
         : /(^rss|_allocated)_bytes$/.test(name)
         ? 1
-        : 2;
+        : /^worker\d+_private_bytes$/.test(name)
+        ? 2
+        : 3;
       return { index, first };
     }).sort((a, b) => a.first - b.first);
     const memory = order.filter(({ first }) => first === 1).slice(-1);
     const few = [
       ...order.filter(({ first }) => first <= 0).slice(0, FEW_PLOTS - memory.length),
       ...memory,
+      ...order.filter(({ first }) => first === 2).slice(0, FEW_WORKERS),
     ];
     return (this.state.allPlots ? order : few).map(({ index }) => index);
   }

@@ -88,7 +88,13 @@ function drawPlot(painter, axis, series, plot, top) {
   const value = plot.rows.length
     ? sayValue(plot, nearest(plot, cursor ?? selected.end - 0.5), series.unit)
     : "";
-  painter.text(titleOf(series), theme.text, axis.left + 4, top + 10, "left", painter.width / 2);
+  const { findings } = axis.model.overview;
+  const held = findings.find(({ counter, holder, rank }) =>
+    holder && rank === axis.model.place.rank &&
+    counter === series.name.replace(/^worker\d+/, "workers")
+  );
+  const title = titleOf(series) + (held ? `, held by ${held.holder}` : "");
+  painter.text(title, theme.text, axis.left + 4, top + 10, "left", painter.width / 2);
   if (cursor !== null) painter.text(value, theme.text, axis.right - 4, top + 10, "right");
 }
 

@@ -1,0 +1,1 @@
+"""`stepscope ab`: two programs that take turns."""
