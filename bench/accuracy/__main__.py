@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from . import cases, gains, leaks, machine_faults, steady, stragglers, traces
+from . import cases, gains, leaks, machine_faults, steady, stragglers, traces, turns
 from .neighbours import neighbours
 from .programs import PROGRAMS
 from .score import Score, score
 from .trials import FAULTS, Trial, measure_step_time
 
-_OWN_TRIALS = ("ranks", "diff", "gains", "traces", "steady", "leaks", "cases")
+_OWN_TRIALS = ("ranks", "diff", "ab", "resolution", "gains", "traces", "steady", "leaks", "cases")
 _GROUPS = (*FAULTS, "mixed", "healthy", *_OWN_TRIALS)
 _MIXABLE = ("input_wait", "gc", "compile", "checkpoint", "stall", "slowdown", "memory_growth")
 # That one has no place where data arrives, and this one does its work on other threads.
@@ -136,6 +136,12 @@ class Bench:
             yield Row(
                 f"{way}, even jobs accused", outcomes(way, ("",), 2 * trials), 0.02, at_most=True
             )
+            helped = [
+                stragglers.helps(self.folder, way, cause, index)
+                for cause in causes
+                for index in range(trials)
+            ]
+            yield Row(f"{way}, the job is faster without that cause", helped, 0)
 
     def gain_rows(self) -> Iterator[Row]:
         found = gains.measure(self.folder / "gains", self.options.trials, self.options.seed)
@@ -163,6 +169,26 @@ class Bench:
         yield Row("Leaks: the line, where one adds to the holder", found.lines, 0)
         yield Row("Their twins and other healthy programs blamed", found.blamed, 0.02, at_most=True)
         yield Row("Those with a census", found.counted, 0)
+
+    def ab_rows(self) -> Iterator[Row]:
+        changes = [change for _ in range(self.options.trials) for change in (0.1, 0.0)]
+        found = [
+            (change, turns.trial(self.folder, index // 2, change, "5%", noisy=True))
+            for index, change in enumerate(changes)
+        ]
+        slower, same = ([own["verdict"] for x, own in found if x == true] for true in (0.1, 0))
+        yield Row("`ab` catches 10%", [verdict == "regressed" for verdict in slower], 0.95)
+        yield Row("`ab` passes the same program", [verdict == "same" for verdict in same], 0.95)
+        wrong = [each in ("same", "improved") for each in slower]
+        wrong += [each in ("regressed", "improved") for each in same]
+        yield Row("`ab` is wrong, not inconclusive", wrong, 0.02, at_most=True)
+        held = [own["change_low"] <= change <= own["change_high"] for change, own in found]
+        yield Row("Its interval holds the true change", held, 0)
+
+    def resolution_rows(self) -> Iterator[Row]:
+        count = max(self.options.trials // 4, 2)
+        found = [turns.trial(self.folder, index, 0.01, "0%", noisy=False) for index in range(count)]
+        yield Row("`ab` resolves 1% on a quiet machine", [f["change_low"] > 0 for f in found], 0)
 
     def case_rows(self) -> Iterator[Row]:
         found = [*cases.check_all(self.folder / "cases")]
@@ -196,6 +222,8 @@ class Bench:
         yield from self.trace_rows() if "traces" in groups else ()
         yield from self.steady_rows() if "steady" in groups else ()
         yield from self.leak_rows() if "leaks" in groups else ()
+        yield from self.ab_rows() if "ab" in groups else ()
+        yield from self.resolution_rows() if "resolution" in groups else ()
         yield from self.case_rows() if "cases" in groups else ()
         gates = [self.gate(index) for index in range(self.options.trials * ("diff" in groups))]
         for count, runs in ((_RUNS_A_SIDE, f"{_RUNS_A_SIDE} runs"), (1, "1 run")):

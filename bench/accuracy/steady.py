@@ -44,7 +44,7 @@ def _measure_gain(saved: Path, program: Path) -> float:
     """By unrecorded twins, which take turns unless other work of theirs would go on."""
     if saved.exists():
         return float(json.loads(saved.read_text()))
-    takes_turns = not re.search("num_workers|Thread", program.read_text())
+    takes_turns = not re.search("num_workers|Thread|subprocess", program.read_text())
     first, second = os.pipe(), os.pipe()
     twins = []
     for flags, pipes in (([], (first[0], second[1])), (["--fixed"], (second[0], first[1]))):
@@ -66,12 +66,12 @@ def _measure_gain(saved: Path, program: Path) -> float:
     return 1 - fixed / faulty
 
 
-def _blames(folder: Path) -> list[dict[str, Any]]:
+def _blames(folder: Path, cause: str = "") -> list[dict[str, Any]]:
     found = ss.open(folder / "run").findings()
     for finding in found:
         said = f"{finding['share']:.1%}, {finding['cause']} at {finding['where']}"
         print(f"{folder.name}: {said}", file=sys.stderr)
-    own = ("own_threads", "too_many_workers")
+    own = ("own_threads", "too_many_workers", cause)
     return [each for each in found if each["kind"] not in OF_THE_MACHINE or each["cause"] in own]
 
 
@@ -83,7 +83,7 @@ def _judge_fault(folder: Path, program: Path, gain: float, steady: Steady) -> No
     place = f"{program.name}:{number} "
     hits = [
         finding
-        for finding in _blames(folder)
+        for finding in _blames(folder, cause)
         if (finding["cause"] == cause if cause else place in (finding["where"] or ""))
     ]
     steady.named.setdefault(program.parent.name, []).append(bool(hits))

@@ -145,6 +145,14 @@ def _run_on_double(folder: Path, style: str, fault: str, culprit: int, seed: str
         process.communicate()
 
 
+def helps(parent: Path, transport: str, fault: str, index: int) -> bool:
+    """Whether the job is faster without its straggler's cause. Both trials must have been run."""
+    style = list(JOBS)[index % len(JOBS)]
+    folders = (parent / f"ranks-{transport}-{own}-{index}-{style}" for own in (fault, "even"))
+    slow, even = (ss.open(own / "run")._report()["steps"][0]["wall_mean_ns"] for own in folders)
+    return bool(even < slow)
+
+
 def trial(parent: Path, transport: str, fault: str, index: int, seed: str) -> bool:
     """Whether just the culprit is named, with its cause; without a fault, whether any rank is."""
     style = list(JOBS)[index % len(JOBS)]

@@ -31,6 +31,7 @@ _PAIRS = {
     "launch_bound": (_TINY, _TINY + " --graph", "launch_bound"),
     "clip_loop": (_SMALL + " --clip-loop", _SMALL + " --clip", "synchronisation"),
     "pageable": ("--upload-mb 150", "--upload-mb 150 --pin", "pageable_copies"),
+    "launch_blocking": (_SMALL + " --blocking", _SMALL, "launch_blocking"),
     "empty_cache": ("--empty-cache", "", "empty_cache"),
     "fp32": ("--precision fp32 --steps 80", "--precision tf32 --steps 80", "fp32_matrices"),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import time
 from collections.abc import Callable
 
@@ -17,11 +18,13 @@ _VALUES = {"width": 768, "layers": 6, "batch": 32, "length": 512, "steps": 160, 
 _VALUES |= {"loader_ms": 0, "workers": 0, "pause_ms": 0, "upload_mb": 0}
 for flag, default in _VALUES.items():
     parser.add_argument("--" + flag.replace("_", "-"), type=int, default=default)
-for flag in ("pin", "empty-cache", "graph", "clip-loop", "clip"):
+for flag in ("pin", "empty-cache", "graph", "clip-loop", "clip", "blocking"):
     parser.add_argument("--" + flag, action="store_true")
 parser.add_argument("--precision", choices=("bf16", "tf32", "fp32"), default="bf16")
 parser.add_argument("--device", default="cuda")
 options = parser.parse_args()
+if options.blocking:
+    os.environ["CUDA_LAUNCH_BLOCKING"] = "1"  # which CUDA reads when it starts
 _VOCABULARY = 16 * options.width
 Update = Callable[[Tensor], Tensor]
 

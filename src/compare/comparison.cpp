@@ -1,6 +1,7 @@
 #include "compare/comparison.hpp"
 
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "base/say.hpp"
@@ -90,9 +91,29 @@ void add_scopes(const Side& a, const Side& b, LoopComparison& loop) {
   }
 }
 
+// Of a function's lines, the one that has changed the most in that direction.
+std::string changed_line(const Side& a, const Side& b, const std::string& key, bool rose) {
+  std::map<std::string_view, std::pair<double, std::string_view>> by_number;
+  for (const Side* side : {rose ? &a : &b, rose ? &b : &a}) {
+    double steps = 0;
+    for (const LoopProfile* run : *side) steps += total(run->scoped_steps);
+    const double sign = (side == &b) == rose ? 1 : -1;
+    for (const LoopProfile* run : *side) {
+      if (!run->lines.contains(key)) continue;
+      for (const auto& [where, ns] : run->lines.at(key).by_line) {
+        auto& [change, spelled] = by_number[std::string_view(where).substr(where.rfind(':') + 1)];
+        change += sign * ns / std::max(steps, 1.0);
+        if (side == &b || spelled.empty()) spelled = where;
+      }
+    }
+  }
+  return std::string(std::ranges::max(by_number | std::views::values).second);
+}
+
 void add_lines(const Side& a, const Side& b, LoopComparison& loop) {
   constexpr size_t kMostLines = 50;
-  std::map<std::string_view, const LoopProfile::Lines*> all;
+  constexpr double kLeastLine = 0.002;  // of a step
+  std::map<std::string, const LoopProfile::Lines*> all;
   for (const Side* side : {&a, &b}) {
     for (const LoopProfile* run : *side) {
       if (run->lines.empty()) return;
@@ -100,14 +121,18 @@ void add_lines(const Side& a, const Side& b, LoopComparison& loop) {
     }
   }
   for (const auto& [key, lines] : all) {
-    const Change change = change_of(a, b, [name = std::string(key), &loop](const LoopProfile& run) {
+    const auto times = [&, &name = key](const LoopProfile& run) {
       const auto own = run.lines.find(name);
-      return Ratio{own != run.lines.end() ? own->second.ns : Batches{},
-                   loop.unit.empty() ? run.scoped_steps : run.scoped_work};
-    });
-    const auto most =
-        std::ranges::max_element(lines->by_line, {}, [](const auto& line) { return line.second; });
-    loop.lines.push_back({most->first, lines->calls, change});
+      Ratio ratio{own != run.lines.end() ? own->second.ns : Batches{},
+                  loop.unit.empty() ? run.scoped_steps : run.scoped_work};
+      // A sum of samples lands in one batch by chance, so several runs tell its scatter better.
+      return a.size() > 1 && b.size() > 1 ? Ratio{{total(ratio.amounts)}, {total(ratio.counts)}}
+                                          : ratio;
+    };
+    const Change change = change_of(a, b, times);
+    if (std::max(change.a, change.b) >= kLeastLine * loop.ns.a)
+      loop.lines.push_back(
+          {changed_line(a, b, key, change.difference() >= 0), lines->calls, change});
   }
   std::ranges::stable_sort(loop.lines, std::greater(), [](const LoopComparison::Line& line) {
     return std::abs(line.ns.difference());

@@ -60,6 +60,21 @@ Finding& report_share(Ledger& ledger, const char* cause, double share) {
   return finding;
 }
 
+// The recorder has timed its calls in a few steps. Python's own part in them is not in that.
+void find_native_tracer(Ledger& ledger) {
+  std::istringstream noted{std::string(ledger.loop.process->text("native_tracer"))};
+  std::string type;
+  double inside = 0;
+  double all = 0;
+  if (!(std::getline(noted, type) >> inside >> all) || inside < limit::kLeastOfSetting * all ||
+      inside >= all || ledger.loop.is_by_wall())
+    return;
+  Finding& finding = report_share(ledger, "tracer", inside / all);
+  finding.note("function", type);
+  finding.low = limit::kFaultsAtLeast;
+  ledger.allow_for_spillover(finding);
+}
+
 // Host and device take turns, where the shorter of them could be hidden.
 void find_launch_blocking(Ledger& ledger) {
   const Loop& loop = ledger.loop;
@@ -97,6 +112,7 @@ void find_page_faults(Ledger& ledger) {
 void find_settings(Ledger& ledger, std::span<const LineTime> times) {
   find_anomaly_detection(ledger, times);
   find_tracer(ledger, times);
+  find_native_tracer(ledger);
   find_launch_blocking(ledger);
 }
 

@@ -1,5 +1,6 @@
 #include "predict/what_if.hpp"
 
+#include <cmath>
 #include <utility>
 
 #include "base/parallel.hpp"
@@ -152,22 +153,84 @@ struct Transfers {
   }
 };
 
+// Of one step name: what scaling some ranks gains, round by round. The ranks' means miss one that
+// is late only now and then.
+class Arrivals {
+ public:
+  void add(const Answer& answer, const Scaling& scaling) {
+    if (scaling.ranks().empty()) return;
+    const auto factor = scaling.ranks().find(name_of_rank(answer.rank));
+    for (const steptable::Round& round : answer.rounds) {
+      Waits& waits = rounds_[{answer.job, round.step}];
+      waits.length = round.own + round.wait;
+      if (factor != scaling.ranks().end()) {
+        waits.scaled.emplace_back(round.wait, factor->second);
+        continue;
+      }
+      waits.least = std::min<double>(waits.least, round.wait);
+      waits.sum += round.wait;
+      ++waits.count;
+    }
+  }
+
+  // As a share of the time. A round ends when the rank that waits least arrives.
+  [[nodiscard]] double gain() const {
+    double gained = 0;
+    double length = 0;
+    for (const auto& [key, waits] : rounds_) {
+      if (waits.scaled.empty() || waits.count == 0) continue;
+      double before = waits.least;
+      double after = waits.least;
+      for (const auto& [wait, factor] : waits.scaled) {
+        before = std::min(before, wait);
+        after =
+            std::min(after, wait + (1 - factor) * std::max(waits.sum / waits.count - wait, 0.0));
+      }
+      gained += after - before;
+      length += waits.length;
+    }
+    return gained / std::max(length, 1.0);
+  }
+
+ private:
+  struct Waits {
+    double length = 0;
+    double least = INFINITY;  // these three are of the ranks that stay as they are
+    double sum = 0;
+    double count = 0;
+    std::vector<std::pair<double, double>> scaled;  // each one's wait and factor
+  };
+  std::map<std::pair<std::string, steptable::StepId>, Waits> rounds_;
+};
+
 void add_gain(Answer& answer, double more) {
   answer.gain = {answer.gain.likely + more, answer.gain.low + more, answer.gain.high + more};
 }
 
 // What a rank takes beyond a typical one that does the same job.
-void scale_ranks(std::span<Answer> ranks, const Scaling& scaling) {
+void scale_ranks(std::span<Answer> ranks, const Scaling& scaling, const Arrivals& arrivals) {
+  if (scaling.ranks().empty()) return;
+  const double least_wait = std::ranges::min(ranks, {}, &Answer::waiting).waiting;
+  double by_means = INFINITY;
   for (Answer& rank : ranks) {
-    const auto factor = scaling.ranks().find(name_of_rank(rank.rank));
-    if (factor == scaling.ranks().end()) continue;
-    std::vector<double> waits;
-    for (const Answer& other : ranks) {
-      if (other.job == rank.job) waits.push_back(other.waiting);
+    double gain = 0;
+    if (const auto factor = scaling.ranks().find(name_of_rank(rank.rank));
+        factor != scaling.ranks().end()) {
+      std::vector<double> waits;
+      for (const Answer& other : ranks) {
+        if (other.job == rank.job) waits.push_back(other.waiting);
+      }
+      std::ranges::sort(waits);
+      gain = (1 - factor->second) * std::max(waits[waits.size() / 2] - rank.waiting, 0.0);
     }
-    std::ranges::sort(waits);
-    add_gain(rank, (1 - factor->second) * std::max(waits[waits.size() / 2] - rank.waiting, 0.0));
+    add_gain(rank, gain);
+    by_means = std::min(by_means, gain + rank.waiting - least_wait);
   }
+  // Stages of a pipeline wait for each other too, which their own rounds do not show.
+  if (std::ranges::count(ranks, ranks[0].job, &Answer::job) < std::ssize(ranks)) return;
+  const double by_rounds = arrivals.gain() * ranks[0].before;
+  for (Answer& rank : ranks)
+    add_gain(rank, std::abs(by_rounds) > std::abs(by_means) ? by_rounds - by_means : 0);
 }
 
 // A replay scales a collective's whole time. Where ranks take turns to be late, even the one that
@@ -225,6 +288,7 @@ WhatIf what_if(const read::Run& run, const read::Selection& selection,
   }
   std::map<std::optional<std::string>, std::vector<Answer>> answers;
   std::map<std::optional<std::string>, Transfers> transfers;
+  std::map<std::optional<std::string>, Arrivals> arrivals;
 
   base::parallel_in_order(
       ranks.size(), [&](size_t index) { return ask_rank(ranks[index], scaling, ranks.size() > 1); },
@@ -232,6 +296,7 @@ WhatIf what_if(const read::Run& run, const read::Selection& selection,
         for (const std::string& name : own.found) result.unknown.erase(name);
         result.known.merge(own.known);
         for (auto& [name, answer] : own.by_name) {
+          arrivals[name].add(answer, scaling);
           transfers[name].add(answer);
           answers[name].push_back(std::move(answer));
         }
@@ -248,7 +313,7 @@ WhatIf what_if(const read::Run& run, const read::Selection& selection,
                                          : std::ranges::max_element(answers, {}, weight)->first;
   std::vector<Answer>& chosen = answers.at(result.step_name);
   spare_waiting(chosen, scaling, transfers[result.step_name]);
-  scale_ranks(chosen, scaling);
+  scale_ranks(chosen, scaling, arrivals[result.step_name]);
   combine(chosen, result);
   result.can_trace = ranks.front().front()->text(format::kJaxPlatformProperty) != "cpu";
   return result;

@@ -20,9 +20,10 @@ Words of_setting(const Finding& finding, std::string_view cause) {
         "Remove torch.autograd.set_detect_anomaly(True), or the detect_anomaly() around the step."};
   }
   if (cause == "tracer") {
-    return {"A tracer or debugger is on. Its function " + text(finding, "function") + " takes " +
-                each + " of every step.",
-            "Run without the debugger, or remove the call of sys.settrace or sys.setprofile."};
+    return {"A tracer or debugger is on: " + text(finding, "function") + " takes " + each +
+                " of every step.",
+            "Run without the debugger, profiler or coverage tool, or remove the call of "
+            "sys.settrace or sys.setprofile."};
   }
   if (cause == "launch_blocking") {
     return {"CUDA_LAUNCH_BLOCKING is set, so host and GPU take turns. The GPU is busy " +

@@ -1,6 +1,7 @@
 """The budget, the line profile and steady causes. Programs sleep, so their times are known."""
 
 import json
+import sys
 
 import pytest
 
@@ -288,3 +289,20 @@ def test_steps_with_neither_scopes_nor_lines_are_not_called_healthy(programs, pa
                 time.sleep(0.002)
     """)
     assert "healthy" not in command("report", path).stdout
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="cProfile then uses sys.monitoring")
+def test_a_profiler_in_c_is_a_finding_and_misses_no_call(programs, path):
+    source = """
+        import cProfile, pstats
+        def tiny():
+            pass
+        ss.start("run", auto=True)
+        with cProfile.Profile() as profile:
+            for _ in ss.steps(range(40)):
+                for _ in range(20_000):
+                    tiny()
+        assert pstats.Stats(profile).get_stats_profile().func_profiles["tiny"].ncalls == "800000"
+    """
+    programs.run(source)
+    assert "Profile takes" in causes(path)["tracer"]["summary"]

@@ -239,9 +239,40 @@ def test_out_of_memory_has_the_request_the_step_and_the_scopes(programs, path, h
         "allocated_bytes": 5000,
         "reserved_bytes": 4096,
         "open_scopes": ["epoch", "backward", "layer"],
+        "grown_bytes": 0,
+        "holders": [],
+        "cause": "others_on_device",
     }
     text = " ".join(command("report", path).stdout.split())
     assert "in step train:7, inside epoch > backward > layer: 8.00 GB requested" in text
+
+
+@pytest.mark.parametrize(
+    ("cause", "steps", "each_step", "last", "cached"),
+    [
+        ("growth", 3, 20e9, 5e9, 0),
+        ("fragmentation", 3, 0, 40e9, 20e9),
+        ("large_batch", 3, 0, 65e9, 0),
+        ("too_large", 0, 0, 65e9, 0),
+    ],
+)
+def test_out_of_memory_has_its_cause(programs, path, cause, steps, each_step, last, cached):
+    source = f"""
+        start_cuda()
+        allocate(10_000_000_000)
+        for _ in ss.steps(range({steps})):
+            allocate({each_step:.0f})
+            time.sleep(1.05)
+        allocate({last:.0f})
+        used, reserved = level["current"], level["current"] + {cached:.0f}
+        torch._C._cuda_memoryStats = lambda device: {{
+            "allocated_bytes": {{"all": {{"current": used}}}},
+            "reserved_bytes": {{"all": {{"current": reserved}}}},
+        }}
+        observers[0](1, 12_000_000_000, 80_000_000_000, 80_000_000_000 - reserved)
+    """
+    programs.run(source, prelude=ALLOCATOR)
+    assert report(path)["out_of_memory"][0]["args"]["cause"] == cause
 
 
 def test_a_users_own_event_of_that_name_breaks_no_report(finish, path):

@@ -12,6 +12,7 @@ VARIABLE = "STEPSCOPE_AUTO"
 _PROPERTIES = (
     *("auto", "step_rule", "loader_workers", "loader_batch", "loader_tensors"),
     *("collectives", "model_shape", "memory_peak", "loader_objects", "worker_deaths"),
+    "native_tracer",
 )
 
 _exported = False

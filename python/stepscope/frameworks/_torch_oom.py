@@ -84,16 +84,18 @@ def _explain(device: int, facts: dict[str, Any]) -> dict[str, object]:
 
 
 def _cause(device: int, facts: dict[str, Any]) -> str:
+    """A program may be allowed only a part of the device, and then fails with much of it free."""
+    free = min(facts["free_bytes"], max(facts["limit_bytes"] - facts["reserved_bytes"], 0))
     large = _LARGE_PART * facts["limit_bytes"]
     wanted, reserved = facts["requested_bytes"], facts["reserved_bytes"]
     usual = _torch_split.usual_activations.get(facts["device"])
     needed = wanted + facts.get("split", {}).get("activations", 0)
-    lacking = wanted - facts["free_bytes"]
+    lacking = wanted - free
     if facts["grown_bytes"] >= max(lacking, large / 2):
         return "growth"
     if reserved - facts["allocated_bytes"] >= max(wanted, large):
         return "fragmentation"
-    if facts["limit_bytes"] - facts["free_bytes"] - reserved >= max(lacking, 2 * large):
+    if facts["limit_bytes"] - free - reserved >= max(lacking, 2 * large):
         return "others_on_device"
     if device not in _levels:
         return "too_large"

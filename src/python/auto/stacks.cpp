@@ -9,6 +9,7 @@
 #include "os/process.hpp"
 #include "python/auto/loop.hpp"
 #include "python/auto/stack_reader.hpp"
+#include "python/auto/tracer_clock.hpp"
 #include "python/memory/census.hpp"
 #include "watch/watchdog.hpp"
 
@@ -243,7 +244,8 @@ bool after_step_begins(PyObject* name) {
   // The program may have gone on to another loop.
   const bool late = pulse.beat(reinterpret_cast<uintptr_t>(name), now);
   const int64_t pause = late || name != stacks->noted_name ? kSecond : 10 * kSecond;
-  if (!std::has_single_bit(++stacks->steps) && now - stacks->loop_noted < pause) return true;
+  time_native_tracers(++stacks->steps);
+  if (!std::has_single_bit(stacks->steps) && now - stacks->loop_noted < pause) return true;
   stacks->loop_noted = now;
   stacks->noted_name = name;
   return note_loop();
