@@ -68,8 +68,9 @@ constexpr size_t kShiftStartSlack = 20;      // and two shifts within a twentiet
 constexpr double kLongestMinorFault = 10e3;  // ns, with the page's clearing, in a virtual machine
 constexpr double kFaultGrowth = 1.5;         // times as many page faults as before
 constexpr double kOneScopePart = 0.8;        // of a step's rise, for it to be that scope's alone
-constexpr size_t kCouplingSample = 1024;     // steps, as each coupling takes a fit
-constexpr double kCouplingQuantile = 0.2;    // of a scope's ratio to the others: before it rose
+constexpr double kSlowedPerWaited = 3;    // who takes a core also shares its caches and its sibling
+constexpr size_t kCouplingSample = 1024;  // steps, as each coupling takes a fit
+constexpr double kCouplingQuantile = 0.2;  // of a scope's ratio to the others: before it rose
 // Not all code minds a slow core equally. The likeliest come first, and win a tie.
 inline constexpr std::array kCouplings{1.0, 0.75, 0.5, 0.25, 0.0, 1.5, 2.0};
 constexpr double kLeastPaceSetters = 0.2;  // of a step; less says too little of the core's speed
@@ -249,7 +250,7 @@ constexpr double kGrowthForCensus = 0.6;  // of the least, so that two fit in be
 constexpr double kMappedPart = 0.5;  // of the growth; with less, it fills pages that it already had
 constexpr double kLeastFragmented = 100e6;  // bytes that malloc keeps; any heap settles with fewer
 constexpr double kHolderPart = 0.3;         // of the growth, for a holder to be named
-constexpr double kMostOverCounted = 3;      // times the growth, as by references to older objects
+constexpr double kMostOverCounted = 1.2;    // times the growth; more is an error of sampling
 constexpr double kOtherHolder = 0.2;        // of the largest one's growth
 constexpr double kLeastUncollected = 0.5;   // new objects a step, while the collector is off
 constexpr double kWholeEntries = 0.02;      // from a whole number a step, for that loop to add them

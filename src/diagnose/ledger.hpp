@@ -114,6 +114,13 @@ class Ledger {
     });
   }
 
+  [[nodiscard]] double charged_to(Kind kind) const {
+    double all = 0;
+    for (const Removal& own : removals)
+      if (findings_[own.finding].kind == kind) all += sum(own.claim.ns);
+    return all;
+  }
+
   [[nodiscard]] std::vector<bool> mask(const Claim& claim) const;
   [[nodiscard]] std::optional<int64_t> period(const Claim& claim) const;
 

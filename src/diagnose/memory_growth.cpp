@@ -84,7 +84,7 @@ class LeakFinder {
     if (spare && spare->size() >= limit::kLeastFragmented &&
         (!growth || growth->per_step < limit::kOtherHolder * spare->per_step)) {
       report_heap(*spare);
-    } else if (growth && !only_fills_pages(*growth)) {
+    } else if (growth) {
       Growth whole = *growth;
       whole.per_step += spare ? spare->per_step : 0;
       Finding finding = describe_growth(loop_, *growth, "host");
@@ -208,6 +208,7 @@ class LeakFinder {
     const Suspect* suspect = found != suspects.all.end() ? &*found : nullptr;
     move_to(loop_that_adds(suspect, levels), growth, finding);
     if (suspect == nullptr) {
+      if (!on_device && only_fills_pages(growth)) return;
       finding.note("cause", cause_without_holder(censuses));
       finding.explained = finding.text("cause") != "leak";
     } else if (!note_cause(finding, *suspect, on_device, is_measured ? part_of(*suspect) : 0)) {

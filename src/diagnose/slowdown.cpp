@@ -179,6 +179,8 @@ void find_in_whole_step(Ledger& ledger) {
   // Without a metric to say so, what passes and touches every scope is the machine's doing.
   if (!explanation && level->end < times.size()) return;
   const Claim claim = level->claim();
+  if (!explanation && limit::kSlowedPerWaited * ledger.charged_to(Kind::contention) > sum(claim.ns))
+    return;
   report(ledger, *level, std::nullopt, claim, explanation);
   take_in_parts(ledger, claim, rises, all);
 }

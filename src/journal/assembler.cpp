@@ -190,8 +190,10 @@ bool Assembler::end_step(Track& track, uint32_t key, int64_t time, int64_t numbe
   return true;
 }
 
-void Assembler::add_value(Track& track, uint32_t series, double value, int64_t time) {
-  track.last_content = advance(track, time);
+void Assembler::add_value(Track& track, uint32_t series, double value, int64_t time,
+                          bool is_counter) {
+  advance(track, time);
+  if (!is_counter) track.last_content = track.last_time;
   chunk_.add_value(
       {.track = row(track), .series = series, .time = track.last_time, .value = value});
 }

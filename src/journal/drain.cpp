@@ -265,7 +265,7 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
       const uint32_t series = spelled_series_.find(
           fields.substr(0, fields.size() - in.remaining() - sizeof named.value),
           [&] { return assembler_.chunk().series(named.series); });
-      assembler_.add_value(*track, series, named.value, time);
+      assembler_.add_value(*track, series, named.value, time, named.series.is_counter());
       return;
     }
     case Entry::event: {

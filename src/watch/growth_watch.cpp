@@ -12,11 +12,14 @@ constexpr int64_t kUnsettledSteps = 3;
 constexpr int kFirstStretch = 2;  // steps
 constexpr int kLongerBy = 3;
 constexpr int64_t kFewestBetween = 6;
+constexpr int kConfirmingSteps = 6;
 constexpr double kHugeGrowth = 500e6;  // a job that grows so fast may not last twenty steps
 
 }  // namespace
 
 void GrowthWatch::add(double level) {
+  if (doubts_ > 0 && level < to_reach_) doubts_ = 0;
+  if (doubts_ > 0 && --doubts_ == 0) due_ = true;
   if (++steps_ > kUnsettledSteps) add_to(0, level);
 }
 
@@ -38,7 +41,7 @@ void GrowthWatch::add_to(size_t index, double level) {
   if (next_ != kNone) {
     due_ = latest_ >= next_ && steps_ - counted_at_ >= kFewestBetween;
   } else if (!due_) {
-    look_at(scale);
+    if (doubts_ == 0) look_at(scale);
     if (index + 1 < scales_.size()) add_to(index + 1, lowest);
   }
 }
@@ -49,8 +52,10 @@ void GrowthWatch::look_at(const Scale& scale) {
   if (bytes.back() - bytes.front() < part_ * limit::kLeastGrowth) return;
   const auto growth = trend::find_growth(scale.floor, part_);
   if (!growth || growth->to < scale.earlier + part_ * limit::kLeastGrowth / 2) return;
-  due_ =
-      std::cmp_greater_equal(steps_, limit::kFewestStepsForGrowth) || growth->size() > kHugeGrowth;
+  due_ = growth->size() > kHugeGrowth;
+  if (!due_ && std::cmp_greater_equal(steps_ + kConfirmingSteps, limit::kFewestStepsForGrowth))
+    doubts_ = kConfirmingSteps;
+  to_reach_ = growth->to - growth->size() / 4;
   began_ = growth->from;
 }
 
@@ -60,6 +65,7 @@ void GrowthWatch::note_census() {
   const double grown = std::max(latest_ - began_, part_ * limit::kLeastGrowth);
   next_ = latest_ + (next_ == kNone ? grown / 2 : grown);
   counted_at_ = steps_;
+  doubts_ = 0;
 }
 
 }  // namespace stepscope::watch

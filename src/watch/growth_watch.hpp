@@ -22,6 +22,10 @@ class GrowthWatch {
   [[nodiscard]] bool is_due() const { return due_; }
   void note_census();
 
+  // Levels may be stale, and a sawtooth that is read now and then can look like a ramp. So the
+  // next few must be fresh.
+  [[nodiscard]] bool is_in_doubt() const { return doubts_ > 0; }
+
  private:
   static constexpr double kNone = std::numeric_limits<double>::infinity();
 
@@ -39,8 +43,10 @@ class GrowthWatch {
   std::array<Scale, 12> scales_;
   int64_t steps_ = 0;
   bool due_ = false;
-  double latest_ = 0;  // floor
-  double began_ = 0;   // where the growth did
+  int doubts_ = 0;       // so many more levels
+  double to_reach_ = 0;  // must be this high
+  double latest_ = 0;    // floor
+  double began_ = 0;     // where the growth did
   double next_ = kNone;
   int64_t counted_at_ = 0;
 };

@@ -64,6 +64,10 @@ std::string size(const Finding& finding, std::string_view key) {
   return say::bytes(finding.number(key));
 }
 
+std::string with_article(const std::string& noun) {
+  return (noun.find_first_of("aeioAEIO") == 0 ? "an " : "a ") + noun;
+}
+
 std::string say_holder(const Finding& finding) {
   const auto rate = [&](std::string_view key, const std::string& one, const std::string& several) {
     const double each = finding.number(key);
@@ -75,12 +79,13 @@ std::string say_holder(const Finding& finding) {
     said +=
         "which keeps each step's autograd graph: " + rate("graph_nodes_per_step", "node", "nodes");
   } else if (finding.has("entries")) {
-    said += "a " + text(finding, "holder_type");
+    said += with_article(text(finding, "holder_type"));
     said += finding.has("entries_per_step")
                 ? " that gains " + rate("entries_per_step", "entry", "entries")
                 : " of " + number(finding, "entries") + " entries";
   } else {
-    said += "a " + text(finding, "holder_type") + " that holds " + size(finding, "holder_bytes");
+    said +=
+        with_article(text(finding, "holder_type")) + " that holds " + size(finding, "holder_bytes");
   }
   if (finding.has("shape") && !finding.has("graph_nodes_per_step"))
     said += (finding.has("arrays_per_step") ? ", with arrays such as " : ", as ") +

@@ -106,6 +106,13 @@ def test_a_leak_in_evaluation_is_not_charged_to_training(programs, path):
     assert leak["evidence"]["bytes_per_step"] == pytest.approx(1e6, rel=0.05)
 
 
+def test_a_leak_is_seen_under_an_allocator_that_reserves_its_pages_ahead(programs, path):
+    before = "import pyarrow as pa; columns = [pa.repeat(1, 10)]"
+    programs.run(loop("columns.append(pa.repeat(1, 31_250))", before), prelude=NUMPY)
+    (leak,) = leaks(path)
+    assert (leak["cause"], leak["evidence"]["holder"]) == ("foreign_objects_kept", "columns")
+
+
 def test_native_memory_is_called_so(programs, path):
     before = "import ctypes\nmalloc = ctypes.CDLL(None).malloc; malloc.restype = ctypes.c_void_p"
     programs.run(loop("ctypes.memset(malloc(100_000), 1, 100_000)", before), prelude=NUMPY)
@@ -119,6 +126,7 @@ def test_native_memory_is_called_so(programs, path):
     [
         ("", "batch = block(1000 * (number * 7919 % 9000))", False),
         ("buffer = np.zeros((900, 250_000), np.uint8)", "buffer[number] = 1", False),
+        ("a, b = np.zeros((900, 250_000), np.uint8), []", "a[number] = 1; b += [[], []]", True),
         ("import collections; last = collections.deque(maxlen=400)", "last.append(block())", True),
         ("cache = {}", "cache[number % 100] = block()", True),
     ],

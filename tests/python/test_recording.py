@@ -36,6 +36,18 @@ def test_a_second_start_elsewhere_ends_the_first(tmp_path):
     assert first.summary()["stepscope/step/count"] == 2
 
 
+def test_a_reading_of_memory_after_the_last_mark_makes_no_step(programs, path):
+    programs.run("""
+        ss.start("run")
+        kept = []
+        for _ in range(3):
+            kept.append(b"x" * 5_000_000)
+            time.sleep(0.05)
+            ss.mark_step()
+    """)
+    assert rows(ss.open(path).steps(), "step") == [0, 1, 2]
+
+
 def test_recordings_of_one_process_are_one_attempt_and_leak_nothing(path):
     def record():
         with ss.start(path), ss.step():

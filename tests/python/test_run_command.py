@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import stepscope as ss
+from stepscope._util import _oom_kills
 from stepscope.cli import _ending
 from support import PATIENCE, endings, report, rows, unavailable
 
@@ -247,8 +248,8 @@ def test_only_kills_since_the_launch_are_counted(monkeypatch):
         "/sys/fs/cgroup/job/memory.events": "oom 9\noom_kill 4\n",
         "/proc/vmstat": "oom_kill 70\n",
     }
-    monkeypatch.setattr(_ending, "_read", lambda path: files.get(path, ""))
-    counter = _ending.OomCounter()
+    monkeypatch.setattr(_oom_kills, "_read", lambda path: files.get(path, ""))
+    counter = _oom_kills.OomCounter()
     files["/proc/vmstat"] = "oom_kill 75\n"
     assert counter.count() == 0
     files["/sys/fs/cgroup/job/memory.events"] = "oom 10\noom_kill 5\n"

@@ -33,6 +33,13 @@ std::map<std::string, double> step_counts() {
   return counts;
 }
 
+int64_t count_objects() {
+  PyObject* count = PySys_GetObject("getallocatedblocks");
+  const Owned blocks(count != nullptr && PyCFunction_Check(count) ? PyObject_CallNoArgs(count)
+                                                                  : nullptr);
+  return blocks ? PyLong_AsLongLong(blocks.get()) : 0;
+}
+
 void record_level(const char* name, int64_t bytes) {
   stepscope_host_value(stepscope_str(name), stepscope_str("B"),
                        static_cast<int>(format::SeriesKind::level), static_cast<double>(bytes));
@@ -46,20 +53,19 @@ class MemoryWatch {
     static const int64_t* const last_resident = stepscope_host_last_resident();
     const int64_t resident = __atomic_load_n(last_resident, __ATOMIC_RELAXED);
     // Once there is a leak, it may fill free blocks for a while, and readings between the loops
-    // tell
-    // in which of them it grows.
+    // tell in which of them it grows.
     const bool turns = std::exchange(name_, name) != name;
     ++edges_;
     const bool is_stale = edges_ - read_at_ > edges_ / kReadingsPerAge;
-    if (std::abs(resident - resident_) >= kNoticeableMove ||
+    if (std::abs(resident - resident_) >= kNoticeableMove || is_in_doubt() ||
         (censuses_.count() > 0 && (turns || is_stale)))
       read(resident);
-    bool is_due = false;
     for (Source& source : sources_) {
       if (source.level) source.watch.add(*source.level);
-      is_due = is_due || source.watch.is_due();
     }
-    if (is_due) [[unlikely]] {
+    look_at_filling();
+    if (std::ranges::any_of(sources_, [](const Source& own) { return own.watch.is_due(); }))
+        [[unlikely]] {
       return consider_census(name);
     }
     return true;
@@ -74,17 +80,37 @@ class MemoryWatch {
   const uint32_t recording;
 
  private:
+  enum : uint8_t { kHeld, kFree, kFilled, kOfHost };  // devices' sources follow
+
   struct Source {
     std::string name;
     watch::GrowthWatch watch{limit::kGrowthForCensus};
     std::optional<double> level;
   };
 
+  [[nodiscard]] bool is_in_doubt() const {
+    return std::ranges::any_of(std::span(sources_).first(kOfHost),
+                               [](const Source& own) { return own.watch.is_in_doubt(); });
+  }
+
+  // A leak fills mapped pages too, under an allocator that reserves them ahead as mimalloc does.
+  // Unlike a buffer, it gains an object in each step.
+  void look_at_filling() {
+    watch::GrowthWatch& filling = sources_[kFilled].watch;
+    if (!filling.is_due() && !(filling.is_in_doubt() && objects_at_ == 0)) return;
+    if (filling.is_due() && is_filled_by_objects_) return;
+    const int64_t objects = count_objects();
+    is_filled_by_objects_ = objects_at_ > 0 && objects - objects_ >= edges_ - objects_at_;
+    objects_ = objects;
+    objects_at_ = edges_;
+    if (filling.is_due() && !is_filled_by_objects_) filling.note_census();
+  }
+
   void read(int64_t resident) {
     const int64_t now = os::monotonic_ns();
     const int64_t rate = censuses_.count() > 0 ? kTimePerCreditInLeak : kTimePerCredit;
     const int64_t credit = std::min(credit_ + (now - credited_) / rate, kFirstCredit);
-    if (credit < 0) return;
+    if (credit < 0 && !is_in_doubt()) return;
     const stepscope_held memory = stepscope_host_held_memory(0);
     credited_ = os::monotonic_ns();
     credit_ = credit - (credited_ - now);
@@ -99,8 +125,9 @@ class MemoryWatch {
     record_level("held_bytes", held);
     if (memory.heap_free >= 0) record_level("heap_free_bytes", memory.heap_free);
     if (memory.mapped >= 0) record_level("mapped_bytes", memory.mapped - spare);
-    sources_[0].level = static_cast<double>(held - (most_ahead_ - ahead));
-    sources_[1].level = static_cast<double>(spare);
+    sources_[kHeld].level = static_cast<double>(held - (most_ahead_ - ahead));
+    sources_[kFree].level = static_cast<double>(spare);
+    sources_[kFilled].level = static_cast<double>(most_ahead_ - ahead);
   }
 
   // Two are compared best at the same place in the program.
@@ -127,7 +154,9 @@ class MemoryWatch {
   }
 
   std::vector<Source> sources_{
-      {"host"}, {"free", watch::GrowthWatch(limit::kLeastFragmented / limit::kLeastGrowth / 2)}};
+      {"host"},
+      {"free", watch::GrowthWatch(limit::kLeastFragmented / limit::kLeastGrowth / 2)},
+      {"filled"}};
   const PyObject* name_ = nullptr;  // only compared
   int64_t edges_ = 0;
   int64_t read_at_ = 0;
@@ -135,6 +164,9 @@ class MemoryWatch {
   int64_t credit_ = kFirstCredit;
   int64_t credited_ = 0;
   int64_t most_ahead_ = 0;
+  int64_t objects_ = 0;
+  int64_t objects_at_ = 0;  // an edge
+  bool is_filled_by_objects_ = false;
 
   Censuses censuses_;
   std::map<std::string, double> steps_;
