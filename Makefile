@@ -145,7 +145,7 @@ build/rivals/installed: bench/requirements-rivals.txt | .venv/bin/pip
 	rm -rf build/rivals
 	micromamba create --quiet --yes --prefix $(CURDIR)/build/rivals/tracy --channel conda-forge \
 	  tracy-profiler-client=0.13.1
-	$(BIN)/pip install --quiet --no-deps --target build/rivals/traceml --requirement $<
+	$(BIN)/pip install --quiet --no-deps --target build/rivals/python --requirement $<
 	touch $@
 
 .venv/dev.installed: .venv/build.installed

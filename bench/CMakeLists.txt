@@ -4,6 +4,9 @@ target_link_libraries(bench_native PRIVATE stepscope::stepscope stepscope_intern
 add_executable(many_ranks many_ranks.cpp)
 target_link_libraries(many_ranks PRIVATE stepscope_storage)
 
+add_executable(long_run long_run.cpp)
+target_link_libraries(long_run PRIVATE stepscope_storage)
+
 add_executable(events_of_trace events_of_trace.cpp)
 target_link_libraries(events_of_trace PRIVATE stepscope_reader)
 target_compile_options(events_of_trace PRIVATE -O0)

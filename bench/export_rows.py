@@ -14,7 +14,7 @@ from harness import Places, Result, require_complete, side_by_side
 from stepscope._reading._export import FORMATS
 
 # Not ru_maxrss, which a child inherits from the process that forked it.
-_PRINT_PEAK = (
+PRINT_PEAK = (
     "from stepscope.cli import main; assert main() == 0;"
     " print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 )
@@ -62,7 +62,7 @@ def export_memory(places: Places) -> Iterator[Result]:
     for format in FORMATS:
         folder.mkdir()
         arguments = ["export", run, "--format", format, "-o", str(folder / "out")]
-        kibibytes = subprocess.check_output([sys.executable, "-c", _PRINT_PEAK, *arguments])
+        kibibytes = subprocess.check_output([sys.executable, "-c", PRINT_PEAK, *arguments])
         megabytes[format] = int(kibibytes) * 1024 / 1e6
         shutil.rmtree(folder)
     figures = ", ".join(f"{format} {size:.0f}" for format, size in megabytes.items())

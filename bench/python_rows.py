@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import random
+import subprocess
 import sys
 import time
 import timeit
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import stepscope as ss
 from harness import Places, Result, require_complete, side_by_side
+from torch_loop import under_stepscope
 
 ROUNDS = 31
 SCOPES = [f"scope_{index}" for index in range(10)]
@@ -113,19 +116,35 @@ def whole_step(places: Places) -> Iterator[Result]:
     yield Result("Step, 10 scopes, 5 metrics", figures, ns["ours"] / ns["torch"], "x", "<=", 2)
 
 
+_LONG_STEPS = f"""
+import pathlib, random, sys, time, stepscope as ss
+ss.start(sys.argv[1])
+sizes = []
+for _ in range(35):
+    with ss.step():
+        for name in {SCOPES}:
+            with ss.scope(name):
+                time.sleep(random.uniform(0.05, 0.15))
+        for name in {METRICS}:
+            ss.metric(name, random.random())
+    sizes.append(sum(path.stat().st_size for path in pathlib.Path(sys.argv[1]).iterdir()))
+print((sizes[-1] - sizes[4]) / 30)
+"""
+
+
 def disk_of_long_steps(places: Places) -> Iterator[Result]:
-    sizes = []
-    with ss.start(places.scratch / "disk-long") as recording:
-        for _ in range(25):
-            with ss.step():
-                for name in SCOPES:
-                    with ss.scope(name):
-                        time.sleep(random.uniform(0.05, 0.15))
-                for name in METRICS:
-                    ss.metric(name, random.random())
-            sizes.append(sum(path.stat().st_size for path in recording.path.iterdir()))
-    each = (sizes[-1] - sizes[4]) / 20
-    yield Result("Disk, a step of 1 s", "with its four chunks and the counters", each, "bytes")
+    script, marked, auto = (places.scratch / name for name in ("long.py", "marked", "auto"))
+    script.write_text(_LONG_STEPS)
+    commands: dict[str, list[str | Path]] = {
+        "marked": [sys.executable, script, marked],
+        "under stepscope run": [*under_stepscope(auto), script, auto],
+    }
+    started = {
+        how: subprocess.Popen(line, stdout=subprocess.PIPE) for how, line in commands.items()
+    }
+    for (how, process), most in zip(started.items(), (300, 500), strict=True):
+        each = float(process.communicate()[0])
+        yield Result("Disk, a step of 1 s", f"{how}, with the samples", each, "bytes", "<=", most)
 
 
 def disk(places: Places) -> Iterator[Result]:

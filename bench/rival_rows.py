@@ -1,4 +1,4 @@
-"""Tracy and TraceML beside stepscope. Both open sockets, so they see no network but loopback."""
+"""Other profilers beside stepscope. Those that open sockets see no network but loopback."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from torch_loop import Loop, rows_for_5_ms, under_stepscope
 _ROOT = Path(__file__).resolve().parent.parent
 _RIVALS = _ROOT / "build" / "rivals"
 _ON_LOOPBACK = str(_ROOT / "tools" / "on-loopback")
-_ROUNDS = 3  # of processes
-_BLOCKS = 60
+_ROUNDS = 2  # of processes
+_BLOCKS = 40
 
 
 def tracy(places: Places) -> Iterator[Result]:
@@ -38,20 +38,36 @@ def tracy(places: Places) -> Iterator[Result]:
     yield Result("C++ scope, against Tracy", figures, found["scope"] / found["zone"], "x")
 
 
-def traceml(places: Places) -> Iterator[Result]:
+def profilers(places: Places) -> Iterator[Result]:
     script = places.scratch / "loop.py"
     rows = rows_for_5_ms(script)
-    theirs = [_ON_LOOPBACK, "env", f"PYTHONPATH={_RIVALS / 'traceml'}", sys.executable]
-    theirs += [str(_RIVALS / "traceml" / "bin" / "traceml"), "run", "--no-save-training-output"]
+    theirs = [_ON_LOOPBACK, "env", f"PYTHONPATH={_RIVALS / 'python'}", sys.executable]
+    theirs += [str(_RIVALS / "python" / "bin" / "traceml"), "run", "--no-save-training-output"]
+    spy = [
+        str(_RIVALS / "python" / "bin" / "py-spy"),
+        "record",
+        "-o/dev/null",
+        "-fraw",
+        "--",
+        sys.executable,
+    ]
+    rivals = {
+        "TraceML": theirs,
+        "py-spy": spy,
+        "torch.profiler": ["env", "PROFILE=1", sys.executable],
+    }
     times = []
     for number in range(_ROUNDS):
         run = places.scratch / f"beside-traceml-{number}"
-        launchers = ([sys.executable], under_stepscope(run), theirs)
+        launchers = ([sys.executable], under_stepscope(run), *rivals.values())
         loops = [Loop(script, rows, launcher) for launcher in launchers]
         times += [[loop.block() for loop in loops] for _ in range(3 + _BLOCKS)][3:]
         for loop in loops:
             loop.close()
         require_complete(run)
-    ours, rival = (100 * (statistics.median(t[n] / t[0] for t in times) - 1) for n in (1, 2))
-    figures = f"{ours:.2f}% slower; TraceML {rival:.1f}%"
-    yield Result("stepscope run, against TraceML", figures, ours / rival, "x", "<", 1)
+    ours, *others = (
+        100 * (statistics.median(t[n] / t[0] for t in times) - 1) for n in range(1, len(launchers))
+    )
+    for name, rival in zip(rivals, others, strict=True):
+        figures = f"{ours:.1f}% slower; {name} {rival:.1f}%"
+        yield Result(f"stepscope run, against {name}", figures, ours / rival, "x", "<", 1)

@@ -14,6 +14,7 @@ import command_rows
 import cpp_rows
 import device_rows
 import export_rows
+import long_rows
 import neuralqx_rows
 import nvalchemi_rows
 import python_rows
@@ -36,10 +37,16 @@ BENCHMARKS = [
     python_rows.disk_of_long_steps,
     cpp_rows.memory,
     auto_rows.auto_step,
+    auto_rows.other_steps,
+    auto_rows.watchdog,
+    auto_rows.start_up,
     rival_rows.tracy,
-    rival_rows.traceml,
+    rival_rows.profilers,
     command_rows.report,
     rank_rows.many_ranks,
+    long_rows.long_reports,
+    long_rows.long_views,
+    long_rows.long_exports,
     viewer_rows.viewer,
     viewer_rows.following,
     command_rows.import_time,

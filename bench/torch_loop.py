@@ -38,6 +38,10 @@ if "TRACEML_SESSION_ID" in os.environ:  # it needs the steps marked
         with traceml_ai.trace_step(model):
             unmarked()
 
+if "PROFILE" in os.environ:
+    profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
+    profiler.start()
+
 os.sched_setaffinity(0, {core})
 for line in sys.stdin:
     step()  # the other process has had the caches
@@ -45,6 +49,8 @@ for line in sys.stdin:
     for _ in range(10):
         step()
     print("block", (time.perf_counter() - start) / 10, losses.hexdigest(), os.getpid(), flush=True)
+if "PROFILE" in os.environ:
+    os._exit(0)
 """
 
 

@@ -44,7 +44,7 @@ for line in sys.stdin:
 
 
 @contextlib.contextmanager
-def _viewing(places: Places, run: str, page: Page) -> Iterator[Page]:
+def viewing(places: Places, run: str, page: Page) -> Iterator[Page]:
     command = [plain_python(places), "-c", LAUNCHER, "view", run, "--port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
@@ -56,7 +56,7 @@ def _viewing(places: Places, run: str, page: Page) -> Iterator[Page]:
             server.kill()
 
 
-def _new_page(browser: Browser) -> Page:
+def new_page(browser: Browser) -> Page:
     return browser.new_page(viewport={"width": 1440, "height": 900})
 
 
@@ -69,9 +69,9 @@ def viewer(places: Places) -> Iterator[Result]:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
         def first_picture() -> float:
-            with _new_page(browser) as page:
+            with new_page(browser) as page:
                 began = time.perf_counter()
-                with _viewing(places, runs["large"], page):
+                with viewing(places, runs["large"], page):
                     return time.perf_counter() - began
 
         report = seconds_to_run(plain_python(places), "-c", LAUNCHER, "report", runs["large"])
@@ -83,7 +83,7 @@ def viewer(places: Places) -> Iterator[Result]:
         )
 
         pages = {
-            size: stack.enter_context(_viewing(places, run, _new_page(browser)))
+            size: stack.enter_context(viewing(places, run, new_page(browser)))
             for size, run in runs.items()
         }
         session = pages["large"].context.new_cdp_session(pages["large"])

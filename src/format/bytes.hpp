@@ -75,6 +75,7 @@ class ByteWriter {
     return buffer_.data() + size_;
   }
   void advance(size_t count) { size_ += count; }
+  void take_back(size_t count) { size_ -= count; }
 
   [[nodiscard]] std::string_view view() const { return {buffer_.data(), size_}; }
   [[nodiscard]] char* data() { return buffer_.data(); }

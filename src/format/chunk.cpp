@@ -2,7 +2,7 @@
 
 namespace stepscope::format {
 
-Chunk::Chunk(std::string_view payload, int64_t clock_ahead) {
+Chunk::Chunk(std::string_view payload, int64_t clock_ahead, std::string_view sequels) {
   for (ByteReader in(payload); in.remaining() > 0;) {
     const uint64_t type = in.uint();
     const std::string_view record = in.bytes();
@@ -18,6 +18,7 @@ Chunk::Chunk(std::string_view payload, int64_t clock_ahead) {
   status.shortened = head.uint();
 
   for_each_row(RecordType::strings, [&](ByteReader& in) { strings.push_back(in.bytes()); });
+  if (!sequels.empty()) join(sequels);
   read_named_rows();
 }
 
@@ -161,6 +162,7 @@ std::vector<Span> Chunk::spans(RecordType type) const {
     span.depth = in.index(UINT32_MAX);
     span.scope.start = read_time(in);
     span.duration = read_duration(in);
+    if (type == RecordType::open_spans && joined_) span.duration = so_far(span.scope.start);
     span.scope.child_ns = read_duration(in);
   });
   return spans;

@@ -1,19 +1,22 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <vector>
 
 #include "format/bytes.hpp"
+#include "format/framing.hpp"
 #include "format/records.hpp"
+#include "format/value_coding.hpp"
 
 namespace stepscope::format {
 
-// Decodes a chunk's payload, which must outlive it. Small tables are read at once and the large
-// ones on request. Every method throws FormatError on bytes that break the format.
+// Decodes a chunk's payload and sequels, which must outlive it. Small tables are read at once and
+// the large ones on request. Every method throws FormatError on bytes that break the format.
 class Chunk {
  public:
   // Its times come out earlier by `clock_ahead`, all but the status's wall time.
-  explicit Chunk(std::string_view payload, int64_t clock_ahead = 0);
+  explicit Chunk(std::string_view payload, int64_t clock_ahead = 0, std::string_view sequels = {});
 
   int64_t base = 0;
   Status status;
@@ -21,6 +24,10 @@ class Chunk {
   std::vector<Track> tracks;
   std::vector<Site> sites;
   std::vector<Series> series;
+
+  // What its sequels add to its header.
+  uint8_t later_flags = 0;
+  Range later_times;
 
   // After a change to `strings`, makes the tracks, sites and series follow it.
   void read_named_rows();
@@ -62,6 +69,7 @@ class Chunk {
       step.duration = read_duration(in);
       step.gap = read_duration(in) - 1;
       end = step.start + step.duration;
+      if (type == RecordType::open_steps && joined_) step.duration = so_far(step.start - 1);
       visit(step);
     });
   }
@@ -69,19 +77,15 @@ class Chunk {
   // Values of a kind that this build does not know are left out.
   template <class Visit>
   void for_each_value(Visit visit) const {
-    Value value{.time = base};
-    for_each_row(RecordType::values, [&](ByteReader& in) {
-      const uint64_t tag = in.uint();
-      if ((tag & 4) != 0) value.track = in.index(tracks.size());
-      if (tag / 8 >= series.size() || tracks.empty()) malformed("an index is out of range");
-      value.series = static_cast<uint32_t>(tag / 8);
-      value.time = wrapping_add(value.time, unzigzag(in.uneven_uint()));
-      const auto form = static_cast<ValueForm>(tag & 3);
-      value.value = form == ValueForm::integer ? static_cast<double>(in.sint())
-                    : form == ValueForm::f32   ? in.fixed<float>()
-                                               : in.fixed<double>();
-      if (series[value.series].kind != SeriesKind::unknown) visit(value);
-    });
+    Value plain{.time = base};
+    ValueCoding coding(base, body(RecordType::values).empty() ? 0 : series.size());
+    for (const RecordType type : {RecordType::plain_values, RecordType::values}) {
+      for_each_row(type, [&](ByteReader& in) {
+        const Value& value = type == RecordType::values ? coding.read(in, tracks.size())
+                                                        : read_plain_value(in, plain);
+        if (series[value.series].kind != SeriesKind::unknown) visit(value);
+      });
+    }
   }
 
   template <class Visit>
@@ -113,6 +117,24 @@ class Chunk {
     for (size_t left = in.count(); left > 0; --left) read_row(in);
   }
 
+  struct Joined;
+  void join(std::string_view sequels);
+  [[nodiscard]] int64_t so_far(int64_t start) const {
+    return std::max<int64_t>(status.now - start, 0);
+  }
+
+  const Value& read_plain_value(ByteReader& in, Value& value) const {
+    const uint64_t tag = in.uint();
+    if ((tag & 4) != 0) value.track = in.index(tracks.size());
+    if (tag / 8 >= series.size() || tracks.empty()) malformed("an index is out of range");
+    value.series = static_cast<uint32_t>(tag / 8);
+    value.time = wrapping_add(value.time, unzigzag(in.uneven_uint()));
+    value.value = (tag & 3) == 0   ? static_cast<double>(in.sint())
+                  : (tag & 3) == 1 ? in.fixed<float>()
+                                   : in.fixed<double>();
+    return value;
+  }
+
   static int64_t read_duration(ByteReader& in) {
     return checked_time(static_cast<int64_t>(in.uneven_uint()));
   }
@@ -120,6 +142,7 @@ class Chunk {
   std::string_view read_string(ByteReader& in) const { return strings[in.index(strings.size())]; }
 
   std::array<std::string_view, kRecordTypes> bodies_;
+  std::shared_ptr<Joined> joined_;  // holds the bodies that sequels have added to
 };
 
 Ending read_ending(ByteReader& in);

@@ -1,7 +1,5 @@
 #include "format/chunk_builder.hpp"
 
-#include <cmath>
-#include <limits>
 #include <utility>
 
 #include "format/chunk.hpp"
@@ -15,20 +13,6 @@ uint64_t flags(bool first, bool second) { return (first ? 1U : 0U) | (second ? 2
 void put_change(ByteWriter& out, int64_t& last, uint64_t value) {
   const auto next = static_cast<int64_t>(value);
   out.sint(wrapping_sub(next, std::exchange(last, next)));
-}
-
-ValueForm shortest_form(double value) {
-  constexpr double kShortInteger = 1LL << 48;
-  const double size = std::abs(value);
-  if (size < kShortInteger && static_cast<double>(static_cast<int64_t>(value)) == value &&
-      (value != 0 || !std::signbit(value))) {
-    return ValueForm::integer;
-  }
-  if (!std::isfinite(value) ||
-      (size <= std::numeric_limits<float>::max() && static_cast<float>(value) == value)) {
-    return ValueForm::f32;
-  }
-  return ValueForm::f64;
 }
 
 }  // namespace
@@ -49,6 +33,13 @@ void write_lag(ByteWriter& out, const Lag& lag, int64_t base) {
   out.uint(lag.flags);
 }
 
+void ChunkBuilder::Rows::clear(int64_t base) {
+  bytes.clear();
+  count = 0;
+  last_time = base;
+  last_number = last_id = 0;
+}
+
 void ChunkBuilder::reset(int64_t base, uint64_t first_scope_id) {
   base_ = base;
   first_scope_id_ = first_scope_id;
@@ -58,14 +49,12 @@ void ChunkBuilder::reset(int64_t base, uint64_t first_scope_id) {
   series_.clear();
   has_metrics_ = false;
   tracks_.clear();
-  for (Rows& table : rows_) {
-    table.bytes.clear();
-    table.count = 0;
-    table.last_time = base;
-    table.last_number = table.last_id = 0;
-  }
+  for (Rows& table : rows_) table.clear(base);
+  stored_.fill({});
+  stored_header_ = {};
+  goes_on_ = in_sequel_ = false;
   edges_.reset(base);
-  value_track_ = 0;
+  values_ = ValueCoding(base);
   ending_.clear();
 }
 
@@ -128,7 +117,11 @@ void ChunkBuilder::add_step(const Step& step) {
   cover(step.start + step.duration);
 }
 
-void ChunkBuilder::add_open_step(const Step& step) { put_step(RecordType::open_steps, step); }
+// A sequel leaves the duration out, so that the row stays as it is.
+void ChunkBuilder::add_open_step(Step step) {
+  if (in_sequel_) step.duration = 0;
+  put_step(RecordType::open_steps, step);
+}
 
 void ChunkBuilder::add_open_scope(uint32_t track, const OpenScope& scope) {
   ByteWriter& out = new_row(RecordType::open_scopes);
@@ -158,25 +151,13 @@ void ChunkBuilder::add_span(const Span& span) {
   cover(span.scope.start + span.duration);
 }
 
-void ChunkBuilder::add_open_span(const Span& span) { put_span(RecordType::open_spans, span); }
+void ChunkBuilder::add_open_span(Span span) {
+  if (in_sequel_) span.duration = 0;
+  put_span(RecordType::open_spans, span);
+}
 
 void ChunkBuilder::add_value(const Value& value) {
-  Rows& table = rows(RecordType::values);
-  ByteWriter& out = new_row(RecordType::values);
-  const ValueForm form = shortest_form(value.value);
-  const bool new_track = value.track != value_track_;
-  out.uint(uint64_t{value.series} * 8 + (new_track ? 4 : 0) + static_cast<uint64_t>(form));
-  if (new_track) out.uint(value.track);
-  out.sint(value.time - table.last_time);
-  if (form == ValueForm::integer) {
-    out.sint(static_cast<int64_t>(value.value));
-  } else if (form == ValueForm::f32) {
-    out.fixed(static_cast<float>(value.value));
-  } else {
-    out.fixed(value.value);
-  }
-  value_track_ = value.track;
-  table.last_time = value.time;
+  values_.write(new_row(RecordType::values), value);
   cover(value.time);
 }
 
@@ -236,6 +217,7 @@ void ChunkBuilder::add_memory(const MemoryUse& use, int64_t begun) {
 
 void ChunkBuilder::set_properties(const Properties& properties) {
   header_.flags |= ChunkHeader::kHasProperties;
+  rows(RecordType::properties).clear(base_);
   for (const auto& [key, value] : properties) {
     ByteWriter& out = new_row(RecordType::properties);
     out.bytes(key);
@@ -245,22 +227,52 @@ void ChunkBuilder::set_properties(const Properties& properties) {
 
 void ChunkBuilder::set_ending(const Ending& ending) { write_ending(ending_, ending); }
 
-bool ChunkBuilder::has_any(std::initializer_list<RecordType> types) const {
-  return std::ranges::any_of(
-      types, [&](RecordType type) { return rows_[static_cast<size_t>(type)].count > 0; });
-}
-
 bool ChunkBuilder::has_rows() const {
-  using enum RecordType;
-  return edges_.count() > 0 ||
-         has_any({steps, spans, values, events, device_intervals, memory, stacks, lags});
+  bool any = edges_.count() > stored_[static_cast<size_t>(RecordType::edges)].count;
+  for (size_t type = 0; type < kRecordTypes; ++type)
+    any = any || (has_trait(type, trait::kNews) && rows_[type].count > stored_[type].count);
+  return any;
 }
 
 // Counters say nothing of the program, as the sampler reads them in any process.
 bool ChunkBuilder::has_data() const {
-  using enum RecordType;
-  return edges_.count() > 0 || has_metrics_ ||
-         has_any({steps, open_steps, spans, open_spans, events});
+  bool any = edges_.count() > 0 || has_metrics_;
+  for (size_t type = 0; type < kRecordTypes; ++type)
+    any = any || (has_trait(type, trait::kData) && rows_[type].count > 0);
+  return any;
+}
+
+ChunkBuilder::Table ChunkBuilder::table(size_t type) {
+  switch (static_cast<RecordType>(type)) {
+    case RecordType::sites:
+      return {sites_.size(), sites_.concatenated()};
+    case RecordType::series:
+      return {series_.size(), series_.concatenated()};
+    case RecordType::edges:
+      return {edges_.count(), edges_.bits().substr(0, edges_.whole_bytes())};
+    default:
+      return {rows_[type].count, rows_[type].bytes.view()};
+  }
+}
+
+void ChunkBuilder::finish_tables(const Status& status) {
+  for (const auto& [track, name] : tracks_) {
+    ByteWriter& out = new_row(RecordType::tracks);
+    for (const uint64_t field : {track.id, static_cast<uint64_t>(track.kind), track.thread,
+                                 track.inherits, track.tid, uint64_t{name}}) {
+      out.uint(field);
+    }
+    out.uint(flags(track.has_steps, false));
+  }
+  for (auto index = static_cast<uint32_t>(rows(RecordType::strings).count); index < strings_.size();
+       ++index) {
+    const auto masked = secrets::masked_label(strings_[index]);
+    new_row(RecordType::strings).bytes(masked ? *masked : strings_[index]);
+  }
+  if (edges_.count() > 0) cover(edges_.earliest());
+  cover(status.now);
+  if (has_data()) header_.flags |= ChunkHeader::kHasData;
+  new_steps_ = header_.step_count - stored_header_.step_count;
 }
 
 void ChunkBuilder::put_record(RecordType type, std::string_view head, std::string_view body) {
@@ -270,17 +282,8 @@ void ChunkBuilder::put_record(RecordType type, std::string_view head, std::strin
   out_.raw(body);
 }
 
-void ChunkBuilder::put_rows(RecordType type, uint64_t count, std::string_view body) {
-  if (count == 0) return;
-  scratch_.clear();
-  scratch_.uint(count);
-  put_record(type, scratch_.view(), body);
-}
-
-std::string_view ChunkBuilder::finish(uint64_t sequence, const Status& status) {
-  out_.clear();
+void ChunkBuilder::write_chunk(uint64_t sequence, const Status& status) {
   out_.fixed(ChunkHeader{});
-
   scratch_.clear();
   scratch_.sint(base_);
   scratch_.sint(status.now - base_);
@@ -291,26 +294,15 @@ std::string_view ChunkBuilder::finish(uint64_t sequence, const Status& status) {
   put_record(RecordType::status, scratch_.view());
   if (ending_.size() > 0) put_record(RecordType::ending, ending_.view());
 
-  for (const auto& [track, name] : tracks_) {
-    ByteWriter& out = new_row(RecordType::tracks);
-    for (const uint64_t field : {track.id, static_cast<uint64_t>(track.kind), track.thread,
-                                 track.inherits, track.tid, uint64_t{name}}) {
-      out.uint(field);
-    }
-    out.uint(flags(track.has_steps, false));
+  for (size_t type = 0; type < kRecordTypes; ++type) {
+    const auto [count, rows] = table(type);
+    if (count == 0 || static_cast<RecordType>(type) == RecordType::edges) continue;
+    scratch_.clear();
+    scratch_.uint(count);
+    put_record(static_cast<RecordType>(type), scratch_.view(), rows);
   }
-  for (uint32_t index = 0; index < strings_.size(); ++index) {
-    const auto masked = secrets::masked_label(strings_[index]);
-    new_row(RecordType::strings).bytes(masked ? *masked : strings_[index]);
-  }
-  put_rows(RecordType::sites, sites_.size(), sites_.concatenated());
-  put_rows(RecordType::series, series_.size(), series_.concatenated());
-  for (size_t type = 0; type < rows_.size(); ++type) {
-    put_rows(static_cast<RecordType>(type), rows_[type].count, rows_[type].bytes.view());
-  }
-  if (edges_.count() > 0) {
-    cover(edges_.earliest());
-    const std::string_view bits = edges_.finish();
+  if (edges_.count() > 0 || goes_on_) {
+    const std::string_view bits = edges_.bits();
     scratch_.clear();
     scratch_.uint(first_scope_id_);
     scratch_.uint(edges_.count());
@@ -318,13 +310,19 @@ std::string_view ChunkBuilder::finish(uint64_t sequence, const Status& status) {
     put_record(RecordType::edges, scratch_.view(), bits);
   }
 
-  if (has_data()) {
-    header_.flags |= ChunkHeader::kHasData;
-  }
+  if (goes_on_) header_.flags |= ChunkHeader::kMayGoOn;
   header_.sequence = sequence;
-  cover(status.now);
+  header_.payload_size = static_cast<uint32_t>(out_.size() - sizeof header_);
   const std::string header = encode_chunk_header(header_, out_.view().substr(sizeof header_));
   std::ranges::copy(header, out_.data());
+}
+
+std::string_view ChunkBuilder::finish(uint64_t sequence, const Status& status, bool may_go_on) {
+  finish_tables(status);
+  goes_on_ = may_go_on && is_worth_going_on(status);
+  out_.clear();
+  in_sequel_ ? write_sequel(sequence, status) : write_chunk(sequence, status);
+  if (goes_on_) note_stored(status);
   return out_.view();
 }
 

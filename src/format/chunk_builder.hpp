@@ -7,6 +7,7 @@
 #include "format/framing.hpp"
 #include "format/records.hpp"
 #include "format/row_set.hpp"
+#include "format/value_coding.hpp"
 
 namespace stepscope::format {
 
@@ -26,10 +27,10 @@ class ChunkBuilder {
   [[nodiscard]] Site site_at(uint32_t index) const;
 
   void add_step(const Step& step);
-  void add_open_step(const Step& step);
+  void add_open_step(Step step);
   void add_open_scope(uint32_t track, const OpenScope& scope);
   void add_span(const Span& span);
-  void add_open_span(const Span& span);
+  void add_open_span(Span span);
   void add_value(const Value& value);
   void add_event(const Event& event);
   void add_stack(const Stack& stack);
@@ -46,10 +47,21 @@ class ChunkBuilder {
   // Widens the time range, as the caller must for an open scope that ends in this chunk.
   void cover(int64_t time) { header_.times.include(time); }
 
+  // Whether anything has been added since the last finish().
   [[nodiscard]] bool has_rows() const;
+  [[nodiscard]] uint64_t new_steps() const { return new_steps_; }
 
-  // The whole chunk, valid until the next call.
-  std::string_view finish(uint64_t sequence, const Status& status);
+  // The whole chunk or, after go_on(), its next sequel. Valid until the next call.
+  std::string_view finish(uint64_t sequence, const Status& status, bool may_go_on = false);
+
+  // After finish(): whether sequels are to follow. If so, call go_on() in place of reset(), and
+  // give the open steps and spans again.
+  [[nodiscard]] bool goes_on() const { return goes_on_; }
+  void go_on();
+  [[nodiscard]] bool is_in_sequel() const { return in_sequel_; }
+
+  // What ends the chunk's sequels; empty if it has none.
+  [[nodiscard]] std::string seal() const;
 
  private:
   struct Rows {
@@ -58,6 +70,18 @@ class ChunkBuilder {
     int64_t last_time = 0;
     int64_t last_number = 0;
     int64_t last_id = 0;
+
+    void clear(int64_t base);
+  };
+  // What earlier appends have stored of a record.
+  struct Stored {
+    uint64_t count = 0;
+    size_t size = 0;
+    std::string rows;  // only of a record that is replaced
+  };
+  struct Table {
+    uint64_t count;
+    std::string_view rows;
   };
   struct TrackRow {
     Track track;
@@ -70,9 +94,14 @@ class ChunkBuilder {
   void put_step(RecordType type, const Step& step);
   void put_span(RecordType type, const Span& span);
   void put_record(RecordType type, std::string_view head, std::string_view body = {});
-  void put_rows(RecordType type, uint64_t count, std::string_view body);
+  [[nodiscard]] Table table(size_t type);
+  void finish_tables(const Status& status);
+  bool is_worth_going_on(const Status& status);
+  void write_chunk(uint64_t sequence, const Status& status);
+  void write_sequel(uint64_t sequence, const Status& status);
+  void write_news(size_t type, ByteWriter& out);
+  void note_stored(const Status& status);
   [[nodiscard]] bool has_data() const;
-  [[nodiscard]] bool has_any(std::initializer_list<RecordType> types) const;
 
   int64_t base_ = 0;
   uint64_t first_scope_id_ = 0;
@@ -84,7 +113,14 @@ class ChunkBuilder {
   std::vector<TrackRow> tracks_;
   std::array<Rows, kRecordTypes> rows_;
   EdgeWriter edges_;
-  uint32_t value_track_ = 0;
+  ValueCoding values_;
+  bool goes_on_ = false;
+  bool in_sequel_ = false;
+  uint64_t new_steps_ = 0;
+  std::array<Stored, kRecordTypes> stored_;
+  ChunkHeader stored_header_;  // with all that is stored so far
+  Status stored_status_;
+  ByteWriter sequel_;
   ByteWriter ending_;
   ByteWriter scratch_;
   ByteWriter out_;

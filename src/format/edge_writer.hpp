@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "format/bits.hpp"
@@ -97,10 +98,13 @@ class EdgeWriter {
   [[nodiscard]] uint64_t count() const { return state_.count_; }
   [[nodiscard]] int64_t earliest() const { return earliest_; }
 
-  std::string_view finish() {
-    if (state_.bits_.used > 0) bytes_.fixed(static_cast<uint8_t>(state_.bits_.partial));
-    bytes_.fixed(uint64_t{0});
-    return bytes_.view();
+  [[nodiscard]] size_t whole_bytes() const { return bytes_.size(); }
+
+  // The whole bytes, one that is not yet full, and the padding. More edges may follow.
+  std::string_view bits() {
+    const std::array<char, 1 + kBitPadding> end{static_cast<char>(state_.bits_.partial)};
+    std::ranges::copy(end, bytes_.room(end.size()));
+    return {bytes_.data(), bytes_.size() + end.size()};
   }
 
  private:

@@ -44,6 +44,20 @@ std::string encode_chunk_header(ChunkHeader header, std::string_view payload) {
   return std::string(bytes_of(header));
 }
 
+std::string encode_seal(ChunkHeader whole) {
+  std::ranges::copy(kSealMarker, whole.marker.begin());
+  whole.checksum = checksum_of(whole);
+  return std::string(bytes_of(whole));
+}
+
+uint32_t sequel_checksum(std::string_view payload, uint64_t sequence) {
+  return crc32c(payload) ^ static_cast<uint32_t>(sequence);
+}
+
+std::optional<ChunkHeader> decode_seal(std::string_view data) {
+  return decode<ChunkHeader>(data, kSealMarker);
+}
+
 std::optional<FileHeader> decode_file_header(std::string_view data) {
   return decode<FileHeader>(data, kFileMagic);
 }

@@ -10,12 +10,14 @@
 
 namespace stepscope::format {
 
-inline constexpr uint16_t kVersion = 1;
+inline constexpr uint16_t kVersion = 2;
 inline constexpr std::string_view kCaptureSuffix = ".steps";
 inline constexpr std::string_view kTailSuffix = ".tail";
 inline constexpr std::string_view kScopesSuffix = ".scopes";
 inline constexpr std::string_view kFileMagic = "\x89STEPS\r\n";
 inline constexpr std::string_view kChunkMarker = "\xF5SCK";
+inline constexpr std::string_view kSealMarker = "\xF5SSL";
+inline constexpr char kSequelMarker = '\xF6';
 
 inline constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 inline constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
@@ -54,11 +56,12 @@ struct ChunkHeader {
   static constexpr uint8_t kHasData = 2;
   static constexpr uint8_t kHasMeasures = 4;
   static constexpr uint8_t kLacksScopes = 8;
+  static constexpr uint8_t kMayGoOn = 16;
 
   std::array<char, 4> marker{};
   uint8_t codec = 0;
   uint8_t flags = 0;
-  uint16_t reserved = 0;
+  uint16_t sequels = 0;  // in a seal
   uint32_t payload_size = 0;
   uint32_t payload_checksum = 0;
   uint64_t sequence = 0;
@@ -74,8 +77,15 @@ std::string encode_file_header(const CaptureId& id);
 // Fills in the marker, the size and both checksums.
 std::string encode_chunk_header(ChunkHeader header, std::string_view payload);
 
+// `whole` is of a chunk with all its sequels, and has their size.
+std::string encode_seal(ChunkHeader whole);
+
+// It differs with the sequence number, so that a sequel that is missing shows in the next.
+uint32_t sequel_checksum(std::string_view payload, uint64_t sequence);
+
 // Each gives the header at the start of `data`, if it is whole and its checksum holds.
 std::optional<FileHeader> decode_file_header(std::string_view data);
 std::optional<ChunkHeader> decode_chunk_header(std::string_view data);
+std::optional<ChunkHeader> decode_seal(std::string_view data);
 
 }  // namespace stepscope::format

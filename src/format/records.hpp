@@ -9,31 +9,9 @@
 #include <string_view>
 #include <vector>
 
-namespace stepscope::format {
+#include "format/record_types.hpp"
 
-enum class RecordType : uint8_t {
-  status = 1,
-  strings,
-  properties,
-  ending,
-  tracks,
-  sites,
-  steps,
-  open_steps,
-  open_scopes,
-  edges,
-  spans,
-  open_spans,
-  series,
-  values,
-  events,
-  tickets,
-  device_intervals,
-  memory,
-  stacks = 24,
-  lags = 28,
-};
-inline constexpr size_t kRecordTypes = static_cast<size_t>(RecordType::lags) + 1;
+namespace stepscope::format {
 
 inline constexpr int64_t kUnknown = -1;
 
@@ -120,8 +98,6 @@ struct Series {
   }
   auto operator<=>(const Series&) const = default;
 };
-
-enum class ValueForm : uint8_t { integer, f32, f64 };
 
 struct Value {
   uint32_t track = 0;

@@ -11,9 +11,6 @@ namespace {
 
 using enum RecordType;
 
-constexpr std::array kOfScopes{sites,   open_scopes,      edges, spans, open_spans,
-                               tickets, device_intervals, memory};
-
 // Scopes' args may be most of a chunk. The others keep their indexes.
 void write_needed_strings(const Chunk& chunk, ByteWriter& out) {
   std::unordered_set<const char*> needed;
@@ -43,15 +40,17 @@ std::optional<std::string> without_scopes(std::string_view chunk) {
   std::optional<ChunkHeader> header = decode_chunk_header(chunk);
   if (!header) malformed("a chunk has no header");
   const Chunk whole(chunk.substr(sizeof(ChunkHeader)));
-  if (std::ranges::all_of(kOfScopes, [&](RecordType type) { return whole.body(type).empty(); })) {
-    return std::nullopt;
-  }
+  bool has_scopes = false;
+  for (size_t type = 0; type < kRecordTypes; ++type)
+    has_scopes |=
+        has_trait(type, trait::kOfScopes) && !whole.body(static_cast<RecordType>(type)).empty();
+  if (!has_scopes) return std::nullopt;
   ByteWriter texts;
   write_needed_strings(whole, texts);
   ByteWriter out;
   for (size_t number = 0; number < kRecordTypes; ++number) {
     const auto type = static_cast<RecordType>(number);
-    if (whole.body(type).empty() || std::ranges::count(kOfScopes, type) > 0) continue;
+    if (whole.body(type).empty() || has_trait(number, trait::kOfScopes)) continue;
     out.uint(number);
     out.bytes(type == strings ? texts.view() : whole.body(type));
   }

@@ -192,8 +192,11 @@ bool Assembler::end_step(Track& track, uint32_t key, int64_t time, int64_t numbe
 
 void Assembler::add_value(Track& track, uint32_t series, double value, int64_t time,
                           bool is_counter) {
-  advance(track, time);
-  if (!is_counter) track.last_content = track.last_time;
+  // The readings of one sample share a time, which is then stored once.
+  constexpr int64_t kOneSample = 100'000;
+  if (!is_counter || track.last_reading != track.last_time || time - track.last_time > kOneSample)
+    advance(track, time);
+  (is_counter ? track.last_reading : track.last_content) = track.last_time;
   chunk_.add_value(
       {.track = row(track), .series = series, .time = track.last_time, .value = value});
 }
@@ -227,7 +230,8 @@ void Assembler::end_recording(int64_t time) {
   for (auto& [id, track] : tracks_) settle_marked_steps(track, time);
 }
 
-std::string_view Assembler::finish(uint64_t sequence, const format::Status& status) {
+std::string_view Assembler::finish(uint64_t sequence, const format::Status& status,
+                                   bool may_go_on) {
   for (auto& [id, track] : tracks_) {
     for (const OpenStep& step : track.steps) {
       chunk_.add_open_step(step_row(track, step, status.now + 1));
@@ -252,7 +256,7 @@ std::string_view Assembler::finish(uint64_t sequence, const format::Status& stat
                                     .has_steps = track.has_steps});
   }
   finish_tickets();
-  return chunk_.finish(sequence, status);
+  return chunk_.finish(sequence, status, may_go_on);
 }
 
 }  // namespace stepscope::journal

@@ -53,6 +53,7 @@ class Assembler {
     int64_t first_time = format::kHighest;
     int64_t last_time = 0;
     int64_t last_content = 0;  // the latest thing that belongs to a step
+    int64_t last_reading = 0;  // of a counter
     int64_t last_step_end = format::kUnknown;
     int64_t last_outer_end = format::kUnknown;
     uint64_t excess_depth = 0;
@@ -73,7 +74,13 @@ class Assembler {
   // Between chunks all state is a string of bytes: restore() begins a chunk from what save() gave.
   void save(format::ByteWriter& out) const;
   void restore(format::ByteReader& in, int64_t base);
-  std::string_view finish(uint64_t sequence, const format::Status& status);
+  std::string_view finish(uint64_t sequence, const format::Status& status, bool may_go_on = false);
+  // In place of restore(), if the chunk goes on.
+  void go_on() {
+    chunk_.go_on();
+    changed_ = false;
+  }
+  [[nodiscard]] int64_t recording_start() const { return recording_start_; }
 
   format::ChunkBuilder& chunk() { return chunk_; }
   [[nodiscard]] bool changed() const { return changed_ || chunk_.has_rows(); }

@@ -1,6 +1,7 @@
 #include "journal/drain.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace stepscope::journal {
 
@@ -10,6 +11,11 @@ using format::malformed;
 
 // From one thread. Pages are freed only after a pass, and a busy thread needs them back.
 constexpr size_t kPagesPerPass = 128;
+
+// The first chunks say whose capture it is, so each of them stands alone.
+constexpr int64_t kYoungRecording = 2'000'000'000;
+constexpr int64_t kStepOfWallClock = 1'000'000;
+constexpr uint64_t kAppendsPerProperties = 1000;
 
 void Drain::State::save(ByteWriter& out) const {
   out.uint(sequence);
@@ -62,13 +68,43 @@ Drain::Drain(View journal, std::string_view checkpoint) : journal_(journal) {
   checkpoint_.raw(checkpoint);
 }
 
-const Drain::Result& Drain::run(const Pass& pass) {
+// A sequel has no ending, and no reading of the wall clock.
+bool Drain::goes_on(const Pass& pass) {
+  return assembler_.chunk().goes_on() && pass.now && !pass.ending &&
+         std::abs(pass.now->wall - pass.now->time - wall_ahead_) < kStepOfWallClock;
+}
+
+void Drain::begin_chunk() {
+  seal_ += assembler_.chunk().seal();
   ByteReader saved(checkpoint_.view());
   state_.restore(saved);
   assembler_.restore(saved, state_.timebase.latest().time);
   chunk_sites_.clear();
   spelled_sites_.clear();
   spelled_series_.clear();
+}
+
+void Drain::finish(const Pass& pass, const format::Status& now) {
+  format::ChunkBuilder& chunk = assembler_.chunk();
+  // Said again now and then, so that no one chunk is the only one to say whose capture this is.
+  if (state_.properties_changed || pass.ending || state_.sequence == 1 ||
+      (!chunk.is_in_sequel() &&
+       state_.sequence >= said_properties_.value_or(state_.sequence) + kAppendsPerProperties)) {
+    chunk.set_properties(state_.properties);
+    said_properties_ = state_.sequence;
+  }
+  if (!chunk.is_in_sequel()) wall_ahead_ = now.wall - now.now;
+  const bool is_young = now.now - assembler_.recording_start() < kYoungRecording;
+  result_.chunk =
+      assembler_.finish(state_.sequence++, now, pass.may_go_on && !pass.ending && !is_young);
+  result_.steps = chunk.new_steps();
+  if (!seal_.empty()) result_.chunk = sealed_ = std::exchange(seal_, {}).append(result_.chunk);
+  state_.properties_changed = false;
+  state_.dropped = now.dropped;
+}
+
+const Drain::Result& Drain::run(const Pass& pass) {
+  goes_on(pass) ? assembler_.go_on() : begin_chunk();
   // What an earlier pass left behind lies between that pass's anchors.
   if (pass.now && (pass.everything || !result_.behind)) state_.timebase.advance(*pass.now);
   result_ = {};
@@ -83,14 +119,9 @@ const Drain::Result& Drain::run(const Pass& pass) {
     assembler_.give_up_late_values();
     chunk.set_ending(*pass.ending);
   }
-  // Said again now and then, so that no one chunk is the only one to say whose capture this is.
-  const bool repeat_properties = pass.ending || state_.sequence % 256 == 1;
   if (state_.properties_changed || pass.ending || pass.even_if_idle || assembler_.changed() ||
       now.dropped != state_.dropped) {
-    if (state_.properties_changed || repeat_properties) chunk.set_properties(state_.properties);
-    result_.chunk = assembler_.finish(state_.sequence++, now);
-    state_.properties_changed = false;
-    state_.dropped = now.dropped;
+    finish(pass, now);
   }
 
   checkpoint_.clear();

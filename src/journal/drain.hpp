@@ -19,10 +19,12 @@ class Drain {
     std::optional<format::Ending> ending;
     bool even_if_idle = false;
     bool everything = true;  // else it stops at `now`, or once it has taken a fair amount
+    bool may_go_on = false;  // in sequels
   };
 
   struct Result {
-    std::string_view chunk;  // empty if there was nothing to say
+    std::string_view chunk;  // or a sequel; empty if there was nothing to say
+    uint64_t steps = 0;      // that end in it
     std::string_view checkpoint;
     bool behind = false;  // it stopped short of `now`
     // Free for reuse once the chunk is stored and the checkpoint committed.
@@ -87,6 +89,9 @@ class Drain {
     std::vector<uint32_t> indexes_;
   };
 
+  bool goes_on(const Pass& pass);
+  void begin_chunk();
+  void finish(const Pass& pass, const format::Status& now);
   void sweep(bool to_the_end);
   void drain_lane(LaneState& lane, bool to_the_end);
   bool turn_page(LaneState& lane);
@@ -111,6 +116,10 @@ class Drain {
   std::vector<ForeignEnd> foreign_ends_;
   std::vector<NamedValue> counters_;
   Result result_;
+  int64_t wall_ahead_ = 0;                   // as the chunk says
+  std::optional<uint64_t> said_properties_;  // a sequence number
+  std::string seal_;  // of the chunk before, until it is written with the next
+  std::string sealed_;
 };
 
 }  // namespace stepscope::journal

@@ -54,7 +54,7 @@ Capture::Capture(const fs::path& path) : path_(path) {
 void Capture::refresh() {
   if (!bytes_ || !bytes_->id || bytes_->end == 0) return;
   if (lacks_scopes_) {  // the writer deletes segments
-    settled_ = 0;
+    settled_ = appends_ = 0;
     chunks_.clear();
     segments_.clear();
     scopes_lost_until_.reset();
@@ -64,18 +64,32 @@ void Capture::refresh() {
   join_the_rest();
 }
 
+// A chunk that was open is read again, with the sequels that it has gained.
+void Capture::add_more(CaptureBytes more) {
+  CaptureBytes& before = later_bytes_.empty() ? *bytes_ : later_bytes_.back();
+  if (before.ends_open) {
+    if (more.ends_open &&
+        more.chunks.back().last_sequence() == before.chunks.back().last_sequence())
+      return;
+    before.chunks.pop_back();
+    before.ends_open = false;
+    if (before.chunks.empty() && !later_bytes_.empty()) later_bytes_.pop_back();
+  }
+  later_bytes_.push_back(std::move(more));
+}
+
 void Capture::read_more() {
   try {
     CaptureBytes more(path_, (later_bytes_.empty() ? *bytes_ : later_bytes_.back()).end);
     bytes_->skipped += more.skipped;
     bytes_->cut_off = more.cut_off;
-    if (!more.chunks.empty()) later_bytes_.push_back(std::move(more));
+    if (!more.chunks.empty()) add_more(std::move(more));
   } catch (const base::ReadError& error) {
     failure_ = error.what();
   }
   // An earlier tail stays until the capture has caught up with it.
   if (tail_ && !later_bytes_.empty() &&
-      sequence_of(later_bytes_.back().chunks.back()) >= sequence_of(tail_->chunks.front())) {
+      later_bytes_.back().chunks.back().last_sequence() >= sequence_of(tail_->chunks.front())) {
     tail_.reset();
     has_tail_ = false;
   }
@@ -92,7 +106,7 @@ void Capture::read_journal() {
   if (!recovered || recovered->tail.empty() || has_ended()) return;
   CaptureBytes tail{std::string_view(recovered->tail)};
   const bool overtaken =
-      !chunks_.empty() && sequence_of(chunks_.back()) > sequence_of(tail.chunks.back());
+      !chunks_.empty() && chunks_.back().last_sequence() > sequence_of(tail.chunks.back());
   if (!overtaken) add_tail(std::move(tail));
   has_tail_ = true;
 }
@@ -129,6 +143,7 @@ void Capture::add_segments() {
         }
         segment.release_pages(whole.payload);
       }
+      segment.release_pages();
     } catch (const base::ReadError&) {
       continue;  // its steps are then stated to have no scopes
     }
@@ -196,8 +211,19 @@ void Capture::add_tail(CaptureBytes tail) {
   index_chunks();
 }
 
+// The process may have stored a sequel and died before its journal knew. The tail has that too.
+void Capture::cut_before_tail(size_t from) {
+  const uint64_t first = sequence_of(tail_->chunks.front());
+  for (ChunkRef& chunk : chunks_ | std::views::drop(from)) {
+    if (sequence_of(chunk) < first && chunk.last_sequence() >= first) chunk = chunk.before(first);
+  }
+}
+
 void Capture::index_chunks() {
-  chunks_.erase(std::ranges::lower_bound(chunks_, settled_, {}, sequence_of), chunks_.end());
+  const auto unsettled = std::ranges::lower_bound(chunks_, settled_, {}, sequence_of);
+  for (auto chunk = unsettled; chunk != chunks_.end(); ++chunk)
+    appends_ -= chunk->header.sequels + 1U;
+  chunks_.erase(unsettled, chunks_.end());
   const size_t kept = chunks_.size();
   const auto add = [&](const CaptureBytes& source) {
     auto first = source.chunks.end();
@@ -207,6 +233,7 @@ void Capture::index_chunks() {
   if (tail_) add(*tail_);
   if (bytes_) add(*bytes_);
   std::ranges::for_each(later_bytes_, add);
+  if (tail_) cut_before_tail(kept);
   const auto added = chunks_ | std::views::drop(kept);
   for (ChunkRef& chunk : added) move_back(chunk.header.times, clock_ahead_);
   if (!std::ranges::is_sorted(added, {}, sequence_of))
@@ -218,6 +245,8 @@ void Capture::index_chunks() {
 
   while (chunks_.size() > kept && !with_chunk(last(), [](const format::Chunk&) {}))
     chunks_.pop_back();
+  for (const ChunkRef& chunk : chunks_ | std::views::drop(kept))
+    appends_ += chunk.header.sequels + 1U;
   for (size_t index = chunks_.size(); index-- > kept;) {
     if ((chunks_[index].header.flags & format::ChunkHeader::kHasProperties) != 0 &&
         with_chunk(index, [&](const format::Chunk& chunk) { properties_ = chunk.properties(); })) {
@@ -229,7 +258,11 @@ void Capture::index_chunks() {
   index_times(kept);
   settled_ = tail_             ? sequence_of(tail_->chunks.front())
              : chunks_.empty() ? 0
-                               : sequence_of(chunks_.back()) + 1;
+                               : chunks_.back().last_sequence() + 1;
+  if (const CaptureBytes* newest =
+          later_bytes_.empty() ? (bytes_ ? &*bytes_ : nullptr) : &later_bytes_.back();
+      newest != nullptr && newest->ends_open)
+    settled_ = std::min(settled_, sequence_of(newest->chunks.back()));
 }
 
 void Capture::mask_properties() {
@@ -270,7 +303,7 @@ void Capture::check(size_t index) const {
 
 format::Chunk Capture::decode(size_t index) const {
   check(index);
-  format::Chunk chunk(chunks_[index].payload, clock_ahead_);
+  format::Chunk chunk = chunks_[index].decode(clock_ahead_);
   if (!mask_ || known_[index].load(std::memory_order_relaxed) == Known::free_of_secrets)
     return chunk;
   bool any = false;
@@ -301,7 +334,7 @@ bool Capture::is_intact(size_t index) const {
 
 bool Capture::has_holes() const {
   const std::scoped_lock lock(mutex_);
-  return sequence_of(chunks_.back()) != last() || !damaged_.empty();
+  return missing() > 0 || !damaged_.empty();
 }
 
 bool Capture::is_known_damaged(size_t index) const {
@@ -334,9 +367,7 @@ std::vector<std::string> Capture::warnings() const {
   if (bytes_ && bytes_->cut_off > 0 && !has_tail_ && alive_ != true) {
     add("it is cut off or damaged at the end; skipped " + count(bytes_->cut_off, "byte"));
   }
-  if (const uint64_t missing = sequence_of(chunks_.back()) - last(); missing > 0) {
-    add(count(missing, "chunk") + " missing");
-  }
+  if (missing() > 0) add(count(missing(), "chunk") + " missing");
   const std::scoped_lock lock(mutex_);
   if (!damaged_.empty()) {
     add("skipped " + count(damaged_.size(), "damaged chunk") + " (" + first_damage_ + ")");

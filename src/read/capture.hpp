@@ -75,6 +75,7 @@ class Capture {
   [[nodiscard]] std::string masked(std::string_view message) const;
 
   void release_pages(size_t index) const {
+    if (index == last()) return release_pages();
     if (bytes_) bytes_->release_pages(chunks_[index].payload);
     for (const CaptureBytes& segment : segments_) segment.release_pages(chunks_[index].payload);
   }
@@ -90,6 +91,9 @@ class Capture {
 
  private:
   void read_more();
+  void add_more(CaptureBytes more);
+  void cut_before_tail(size_t from);
+  [[nodiscard]] uint64_t missing() const { return chunks_.back().last_sequence() + 1 - appends_; }
   void read_journal();
   void join_the_rest();
   void add_segments();
@@ -109,6 +113,7 @@ class Capture {
   std::optional<int64_t> scopes_lost_until_;
   std::string failure_;
   std::vector<ChunkRef> chunks_;
+  uint64_t appends_ = 0;  // those chunks and their sequels
   uint64_t settled_ = 0;  // the chunks before this sequence number stay as they are
   std::vector<format::Range> block_times_;  // a long run has too many chunks to look at each
   bool has_measures_ = false;

@@ -5,7 +5,6 @@
 
 #include <cerrno>
 
-#include "format/crc32c.hpp"
 #include "os/descriptor.hpp"
 
 namespace stepscope::read {
@@ -14,6 +13,7 @@ namespace {
 // A process may have only so many mappings, and a run may have more workers than that.
 constexpr size_t kMapFrom = 32 << 10;
 constexpr size_t kMostResident = 16 << 20;
+constexpr size_t kBlockBytes = 2 << 20;  // the kernel maps the pages around a fault too
 
 std::vector<char> read_up_to(const os::Descriptor& file, size_t offset, size_t size) {
   std::vector<char> bytes(size);
@@ -29,8 +29,6 @@ std::vector<char> read_up_to(const os::Descriptor& file, size_t offset, size_t s
 
 }  // namespace
 
-bool ChunkRef::intact() const { return format::crc32c(payload) == header.payload_checksum; }
-
 FileBytes::FileBytes(const std::filesystem::path& path, size_t offset) : offset_(offset) {
   os::Descriptor file;
   const auto status = file.open(path.c_str(), O_RDONLY | O_NONBLOCK) ? file.status() : std::nullopt;
@@ -41,30 +39,52 @@ FileBytes::FileBytes(const std::filesystem::path& path, size_t offset) : offset_
   if (size - offset >= (offset == 0 ? kMapFrom : kMostResident)) {
     mapping_ = os::Mapping(size, PROT_READ, MAP_PRIVATE, file.get());
   }
+  if (mapping_) recent_ = std::make_unique<RecentBlocks>();
   if (!mapping_) copy_ = read_up_to(file, offset, size - offset);
 }
 
 CaptureBytes::CaptureBytes(const std::filesystem::path& path, size_t offset) : file_(path, offset) {
   scan_chunks(file_.view());
-  end = offset + file_.view().size() - cut_off;
+  find_end(offset);
 }
 
 CaptureBytes::CaptureBytes(const std::filesystem::path& path) : file_(path, 0) {
   scan(file_.view());
-  end = file_.view().size() - cut_off;
+  find_end(0);
 }
 
 CaptureBytes::CaptureBytes(std::string_view bytes) : file_(bytes) { scan(file_.view()); }
 
+void CaptureBytes::find_end(size_t offset) {
+  end = offset + file_.view().size() - cut_off;
+  if (ends_open) end -= sizeof(format::ChunkHeader) + chunks.back().payload.size();
+}
+
+size_t FileBytes::offset_of(std::string_view bytes) const {
+  return static_cast<size_t>(reinterpret_cast<uintptr_t>(bytes.data()) -
+                             reinterpret_cast<uintptr_t>(mapping_.data()));
+}
+
 void FileBytes::release_pages(std::string_view bytes) const {
-  // The kernel maps the pages around a fault too.
-  constexpr size_t kBlock = 2 << 20;
-  const auto offset = static_cast<size_t>(reinterpret_cast<uintptr_t>(bytes.data()) -
-                                          reinterpret_cast<uintptr_t>(mapping_.data()));
+  const size_t offset = offset_of(bytes);
   if (offset >= mapping_.size()) return;
-  const size_t first = offset / kBlock * kBlock;
-  const size_t until = std::min(offset + bytes.size() + kBlock, mapping_.size());
+  const size_t first = offset / kBlockBytes * kBlockBytes;
+  const size_t until = std::min(
+      (offset + bytes.size() + kBlockBytes - 1) / kBlockBytes * kBlockBytes, mapping_.size());
   madvise(mapping_.data() + first, until - first, MADV_DONTNEED);
+}
+
+void FileBytes::release_later(std::string_view bytes) const {
+  const size_t offset = offset_of(bytes);
+  if (offset >= mapping_.size()) return;
+  for (size_t block = offset / kBlockBytes + 1; block <= (offset + bytes.size()) / kBlockBytes + 1;
+       ++block) {
+    if (std::ranges::any_of(recent_->blocks, [&](size_t known) { return known == block; }))
+      continue;
+    const size_t oldest =
+        recent_->blocks.at(recent_->count++ % recent_->blocks.size()).exchange(block);
+    if (oldest > 0) release_pages(mapping_.view().substr((oldest - 1) * kBlockBytes, kBlockBytes));
+  }
 }
 
 void CaptureBytes::scan(std::string_view bytes) {
@@ -96,15 +116,16 @@ void CaptureBytes::scan_chunks(std::string_view bytes) {
   };
   for (std::string_view resident = bytes; !bytes.empty();) {
     if (const size_t passed = resident.size() - bytes.size(); passed >= kMostResident) {
-      release_pages(std::exchange(resident, bytes).substr(0, passed));
+      file_.release_pages(std::exchange(resident, bytes).substr(0, passed));
     }
-    const auto header = format::decode_chunk_header(bytes);
-    if (header && header->payload_size <= bytes.size() - sizeof *header) {
-      const ChunkRef chunk{*header, bytes.substr(sizeof *header, header->payload_size)};
-      const std::string_view rest = bytes.substr(sizeof *header + header->payload_size);
+    if (const auto found =
+            format::find_chunk(bytes, chunks.empty() ? 0 : chunks.back().payload.size())) {
+      const std::string_view rest = bytes.substr(found->size);
       // If bytes went missing from this chunk, its size leads past the start of the next.
-      if (rest.starts_with(format::kChunkMarker) || intact(chunk)) {
-        chunks.push_back(chunk);
+      if (rest.starts_with(format::kChunkMarker) || found->chunk.header.sequels > 0 ||
+          intact(found->chunk)) {
+        chunks.push_back(found->chunk);
+        ends_open = found->is_open;
         skipped += std::exchange(unread, 0);
         bytes = rest;
         continue;

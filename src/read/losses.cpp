@@ -58,7 +58,7 @@ std::vector<Loss> find_holes(const Capture& capture) {
   if (!capture.has_holes()) return holes;
   const std::vector<ChunkRef>& chunks = capture.chunks();
   for (size_t index = 0; index < chunks.size(); ++index) {
-    const uint64_t expected = index == 0 ? 0 : chunks[index - 1].header.sequence + 1;
+    const uint64_t expected = index == 0 ? 0 : chunks[index - 1].last_sequence() + 1;
     if (chunks[index].header.sequence == expected && !capture.is_known_damaged(index)) continue;
     Loss loss{.times = {format::kLowest, format::kLowest}};
     const auto begin = [&](const Chunk& chunk) { read_beginning(chunk, loss); };

@@ -103,6 +103,8 @@ RankView::RankView(Rank processes, Selection selection, Pages pages)
     scopes_lost_until_ = std::max(scopes_lost_until_,
                                   process->capture.scopes_lost_until().value_or(format::kLowest));
   }
+  constexpr size_t kMostKept = 96 << 20;
+  if (count_bytes() > kMostKept) pages_ = Pages::release;
   load_steps();
   segments_ = base::BigArray<Segment>(2 * steps_.size());
   for (uint32_t process = 0; process < processes_.size(); ++process)
@@ -120,14 +122,18 @@ std::vector<RankView::Part> RankView::parts_for(const Rank& processes, const Sel
   return parts;
 }
 
-size_t RankView::count_slices() const {
-  constexpr size_t kSliceBytes = 512 << 10;
-  constexpr size_t kMostSlices = 32;
+size_t RankView::count_bytes() const {
   size_t bytes = 0;
   for (const auto& [process, chunk, stacks] : parts_) {
     bytes += processes_[process]->capture.chunks()[chunk].payload.size();
   }
-  return std::min(bytes / kSliceBytes + 1, kMostSlices);
+  return bytes;
+}
+
+size_t RankView::count_slices() const {
+  constexpr size_t kSliceBytes = 512 << 10;
+  constexpr size_t kMostSlices = 32;
+  return std::min(count_bytes() / kSliceBytes + 1, kMostSlices);
 }
 
 bool RankView::may_hold(size_t part, format::Range times) const {
@@ -232,6 +238,7 @@ void RankView::add_process(uint32_t process, std::span<Step> steps) {
 
 void RankView::add_track(std::span<Step> steps, std::span<const Loss> losses) {
   const size_t before = segments_.size();
+  duration_ = std::max(duration_, steps.back().start - steps.front().start);
   if (any_marked_) link_stretches(steps);
   append_index(steps, segments_);
   StepIndex step_index = segments_.all().subspan(before);

@@ -32,6 +32,7 @@ class RankView {
    public:
     OpenPart(const RankView& view, const Part& part, const format::Chunk& chunk);
     StepCursor& cursor(uint32_t track);
+    [[nodiscard]] const RankView& view() const { return view_; }
 
     // Without the readings of a GPU that the process turned out not to use.
     template <class Visit>
@@ -73,7 +74,8 @@ class RankView {
     std::vector<std::optional<StepCursor>> cursors_;
   };
 
-  // Whether a chunk stays in memory once it has been read. Keeping it is faster.
+  // Whether a chunk stays in memory once it has been read. Keeping it is faster, and is done
+  // only for so many.
   enum class Pages : uint8_t { keep, release };
 
   RankView(Rank processes, Selection selection, Pages pages = Pages::keep);
@@ -95,6 +97,9 @@ class RankView {
          index < parts_.size() * (slice + 1) / slices; ++index)
       with_part(index, [&](OpenPart& part) { use(part, index); });
   }
+
+  // From the start of its first step to that of its last.
+  [[nodiscard]] int64_t duration() const { return duration_; }
 
   // For progress.
   [[nodiscard]] double share_before(size_t part) const {
@@ -132,6 +137,7 @@ class RankView {
   }
 
  private:
+  [[nodiscard]] size_t count_bytes() const;
   void done_with(const Part& part) const;
   void load_steps();
   size_t decode_steps(Part& part, std::span<Step> room);
@@ -144,6 +150,7 @@ class RankView {
   Selection selection_;
   Pages pages_;
   std::vector<Part> parts_;
+  int64_t duration_ = 0;
   int64_t scopes_lost_until_ = format::kLowest;
   base::BigArray<Step> steps_;
   base::BigArray<Segment> segments_;

@@ -76,8 +76,10 @@ void read_rows(const RankView& view, size_t part, std::vector<ValueRow>& rows) {
     open.for_each_value([&](const format::Value& value) {
       const Step* step = open.step_of(value);
       if (!view.wants(step)) return;
-      rows.push_back(
-          {{&open.process, step, value.time}, open.chunk.series[value.series], value.value});
+      rows.push_back({{&open.process, step, value.time},
+                      open.chunk.series[value.series],
+                      value.value,
+                      value.series});
     });
   });
 }

@@ -28,6 +28,7 @@ struct ScopeRow : Row {
 struct ValueRow : Row {
   format::Series series;
   double value = 0;
+  uint32_t series_index = 0;  // in its chunk
 };
 
 struct EventRow : Row {

@@ -53,7 +53,8 @@ int Pump::pass(bool everything, const std::optional<format::Ending>& ending) {
   pending_ = &drain_->run({.now = now,
                            .ending = ending,
                            .even_if_idle = now.time - last_chunk_ >= kHeartbeatNs,
-                           .everything = everything});
+                           .everything = everything,
+                           .may_go_on = !segments_});
   unwritten_ = pending_->chunk;
   if (unwritten_.empty()) return store();
   last_chunk_ = now.time;
@@ -72,7 +73,7 @@ int Pump::write() {
     error = segments_->append(unwritten_scopes_);
   if (const std::string_view chunk = unwritten_; error == 0 && !chunk.empty()) {
     error = file_.append(unwritten_);
-    if (error == 0) start_up_.add(chunk);
+    if (error == 0) start_up_.add(chunk, pending_->steps);
   }
   if (start_up_.is_kept() && file_.pins_its_folder()) {  // the program may yet want to clear it
     file_.close();

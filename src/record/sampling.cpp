@@ -120,7 +120,9 @@ void Sampling::store(const probe::Sample& sample) {
   for (const auto& [name, unit, is_change, value] : sample.readings) {
     const auto kind = is_change ? format::SeriesKind::change : format::SeriesKind::level;
     producer()->add_value({.name = name, .unit = unit, .kind = kind},
-                          unit == "B/s" ? std::round(value) : value);
+                          unit == "B/s" ? std::round(value)
+                          : unit == "%" ? static_cast<float>(value)
+                                        : value);
   }
 }
 

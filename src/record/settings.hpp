@@ -7,7 +7,7 @@
 namespace stepscope::record {
 
 struct Settings {
-  int64_t interval_ms = 250;
+  int64_t interval_ms = 1000;
   int64_t sample_ms = 1000;  // 0 for no sampler
   size_t buffer_bytes = size_t{8} << 20;
   int64_t scopes_every = 1;

@@ -1,9 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
-
-#include "format/framing.hpp"
 
 namespace stepscope::record {
 
@@ -15,11 +14,11 @@ class StartUpCopy {
   [[nodiscard]] bool is_kept() const { return kept_; }
   [[nodiscard]] std::string_view chunks() const { return chunks_; }
 
-  void add(std::string_view chunk) {
+  void add(std::string_view chunk, size_t steps) {
     constexpr size_t kMostSteps = 10;
     constexpr size_t kMostBytes = 1 << 20;
     if (!kept_) return;
-    steps_ += format::decode_chunk_header(chunk).value_or(format::ChunkHeader()).step_count;
+    steps_ += steps;
     kept_ = steps_ < kMostSteps && chunks_.size() + chunk.size() <= kMostBytes;
     if (kept_) {
       chunks_ += chunk;

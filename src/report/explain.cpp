@@ -18,6 +18,23 @@ using steptable::WarmUp;
 constexpr size_t kMostNamesListed = 4;
 constexpr int64_t kNeighbours = 32;  // steps on each side, which show what is usual for a rank
 
+// Of a longer run, only so many steps on each side are read.
+constexpr uint64_t kMostSteps = 50'000;
+constexpr int64_t kSurroundings = 2000;
+
+read::NumberSet around(int64_t number, int64_t steps) {
+  return read::NumberSet({{std::max(number, format::kLowest + steps) - steps,
+                           std::min(number, format::kHighest - steps) + steps}});
+}
+
+bool is_long(const read::Rank& rank) {
+  uint64_t steps = 0;
+  for (const read::Process* process : rank) {
+    for (const read::ChunkRef& chunk : process->capture.chunks()) steps += chunk.header.step_count;
+  }
+  return steps > kMostSteps;
+}
+
 // A number comes twice where a program counts again from 0. The slower step is the one asked about.
 std::optional<size_t> find_row(const Loop& loop, const Times& totals, int64_t number) {
   std::optional<size_t> found;
@@ -74,9 +91,7 @@ void add_findings(const Diagnosis& diagnosis, Why& why) {
 // How far one rank's step is above its usual in its own work, by the step's name.
 std::map<std::string, double> extras_of(const read::Rank& rank,
                                         const std::optional<std::string>& name, int64_t number) {
-  const format::Range near{std::max(number, format::kLowest + kNeighbours) - kNeighbours,
-                           std::min(number, format::kHighest - kNeighbours) + kNeighbours};
-  const read::RankView view(rank, {.steps = read::NumberSet({near}), .step_name = name},
+  const read::RankView view(rank, {.steps = around(number, kNeighbours), .step_name = name},
                             read::RankView::Pages::release);
   std::map<std::string, double> extras;
   for (const Loop& on_host : steptable::gather(view, name, false).loops) {
@@ -114,7 +129,9 @@ std::map<std::string, size_t> pick_ranks(std::span<const read::Rank> ranks,
 }
 
 Why explain_in(const read::Rank& rank, const std::optional<std::string>& name, int64_t number) {
-  const read::RankView view(rank, {});
+  const read::Selection selection{.steps = is_long(rank) ? around(number, kSurroundings)
+                                                         : read::NumberSet()};
+  const read::RankView view(rank, selection);
   const steptable::RankFacts all = steptable::gather(view, std::nullopt, false);
   const auto describe = [&](const steptable::RankFacts& table) -> std::optional<Why> {
     for (const Loop& loop : table.loops) {
@@ -127,9 +144,11 @@ Why explain_in(const read::Rank& rank, const std::optional<std::string>& name, i
   std::optional<Why> why = describe(all);
   if (!why && name) why = describe(steptable::gather(view, name, false));  // one of very many names
   if (!why)
-    throw base::ReadError(
-        Others(view, name, number).say((name ? *name + ":" : "") + std::to_string(number)));
-  add_findings(diagnose::diagnose(view, {}, all, predict::replay_windows(view, all, {})), *why);
+    throw base::ReadError(Others(read::RankView(rank, {}), name, number)
+                              .say((name ? *name + ":" : "") + std::to_string(number)));
+  add_findings(
+      diagnose::diagnose(view, selection, all, predict::replay_windows(view, all, selection)),
+      *why);
   wording::word(why->findings);
   return std::move(*why);
 }

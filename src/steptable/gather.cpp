@@ -42,6 +42,7 @@ void merge_facts(ProcessFacts& facts, const ProcessFacts& more) {
                            more.open_scopes.end());
   facts.scopes += more.scopes;
   facts.values += more.values;
+  facts.readings += more.readings;
 }
 
 }  // namespace
@@ -118,7 +119,10 @@ RankFacts Gatherer::finish() && {
   rest.sweep.place_last_stacks();
   merge(rest);
   for (auto& [process, facts] : rank_.processes) {
-    for (auto& [name, points] : facts.counters) std::ranges::stable_sort(points, {}, &Point::time);
+    for (auto& [name, points] : facts.counters) {
+      if (!std::ranges::is_sorted(points, {}, &Point::time))
+        std::ranges::stable_sort(points, {}, &Point::time);
+    }
   }
   for (Loop& loop : rank_.loops) {
     for (const auto& [end, length] : rank_.processes[loop.process].counter(format::kOwnPause))

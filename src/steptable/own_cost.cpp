@@ -29,7 +29,7 @@ double own_cost(const read::RankView& view, const RankFacts& rank) {
     const ProcessFacts& facts = rank.processes.at(&process);
     cost += prices.scope * static_cast<double>(facts.scopes) +
             prices.value * static_cast<double>(facts.values) +
-            kCounterReading * static_cast<double>(facts.counter("counter_window_ns").size());
+            kCounterReading * static_cast<double>(facts.readings);
   }
   return cost;
 }

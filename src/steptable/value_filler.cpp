@@ -1,9 +1,15 @@
 #include "steptable/value_filler.hpp"
 
+#include <utility>
+
 #include "read/step_values.hpp"
 
 namespace stepscope::steptable {
 namespace {
+
+constexpr int64_t kMostPools = 16384;
+constexpr int64_t kShortestPool = 2'000'000'000;
+constexpr double kSlowStep = 1.25;  // times the one before
 
 bool is_evidence(std::string_view counter) {
   constexpr std::array kEnds{
@@ -21,11 +27,38 @@ bool is_evidence(std::string_view counter) {
 }  // namespace
 
 ValueFiller::ValueFiller(Slice& slice, const CellIndex& cells, read::RankView::OpenPart& part)
-    : slice_(slice), cells_(cells), part_(part), facts_(slice.processes[&part.process]) {
+    : slice_(slice),
+      cells_(cells),
+      part_(part),
+      facts_(slice.processes[&part.process]),
+      pool_ns_(part.view().duration() / kMostPools) {
   for (const format::Series& series : part.chunk.series) {
     const bool kept = series.is_counter() && is_evidence(series.name);
-    targets_.push_back({.counter = kept ? &facts_.counters[series.name] : nullptr});
+    targets_.push_back({.counter = kept ? &facts_.counters[series.name] : nullptr,
+                        .may_pool = pool_ns_ >= kShortestPool && series.name != format::kOwnPause});
+    if (series.name == "counter_window_ns") windows_ = targets_.back().counter;
   }
+}
+
+// A slow step keeps its own readings, as it does when they are recorded.
+std::optional<int64_t> ValueFiller::pool_of(const format::Value& value) {
+  if (std::exchange(last_time_, value.time) == value.time) return last_pool_;
+  const auto [loop, row] = cells_.find(part_.step_of(value));
+  const auto length = [&](size_t its) { return static_cast<double>(loop->steps[its]->duration()); };
+  const bool is_slow = loop != nullptr && row > 0 && length(row) > kSlowStep * length(row - 1);
+  return last_pool_ = is_slow ? std::nullopt : std::optional(value.time / pool_ns_);
+}
+
+// On a run of days, neighbouring readings are pooled, so that memory does not grow with its length.
+void ValueFiller::add_reading(Target& target, const format::Value& value) {
+  if (target.counter == windows_) ++facts_.readings;
+  const std::optional<int64_t> pool = target.may_pool ? pool_of(value) : std::nullopt;
+  if (std::exchange(target.pool, pool) != pool || !pool) {
+    target.counter->push_back({value.time, value.value});
+    return;
+  }
+  Point& last = target.counter->back();
+  last = {value.time, value.value + (part_.chunk.series[value.series].adds_up() ? last.value : 0)};
 }
 
 void ValueFiller::aim(Target& target, Loop& loop, const format::Series& series) {

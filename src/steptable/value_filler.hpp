@@ -18,7 +18,7 @@ class ValueFiller {
     Target& target = targets_[value.series];
     const bool finite = std::isfinite(value.value);
     if (series.is_counter()) {
-      if (target.counter != nullptr && finite) target.counter->push_back({value.time, value.value});
+      if (target.counter != nullptr && finite) add_reading(target, value);
       return;
     }
     ++facts_.values;
@@ -37,11 +37,15 @@ class ValueFiller {
   // Where a series goes, for the loop that its last value was in.
   struct Target {
     Points* counter = nullptr;
+    bool may_pool = false;
+    std::optional<int64_t> pool;  // that its last reading is in
     const Loop* loop = nullptr;
     LoopSlice* slice = nullptr;  // null if that has too many
     size_t index = 0;
   };
 
+  void add_reading(Target& target, const format::Value& value);
+  std::optional<int64_t> pool_of(const format::Value& value);
   void aim(Target& target, Loop& loop, const format::Series& series);
   void note_nonfinite(const format::Series& series);
 
@@ -50,6 +54,10 @@ class ValueFiller {
   read::RankView::OpenPart& part_;
   ProcessFacts& facts_;
   std::vector<Target> targets_;
+  const Points* windows_ = nullptr;
+  int64_t pool_ns_;
+  int64_t last_time_ = format::kLowest;
+  std::optional<int64_t> last_pool_;
 };
 
 }  // namespace stepscope::steptable

@@ -43,6 +43,11 @@ double StepBatches::progress() const {
 }
 
 std::optional<size_t> StepBatches::position(const read::Step* step) const {
+  // Mostly they lie side by side.
+  if (step != nullptr && step >= batch_.front()) {
+    const auto place = static_cast<size_t>(step - batch_.front());
+    if (place < batch_.size() && batch_[place] == step) return place;
+  }
   const auto found = std::ranges::lower_bound(positions_, std::pair(step, size_t{0}));
   return found != positions_.end() && found->first == step ? std::optional(found->second)
                                                            : std::nullopt;

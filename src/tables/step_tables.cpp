@@ -76,8 +76,13 @@ class StepRows : public RowSource {
     if (!batches_->next()) return false;
     const size_t rows = batches_->steps().size();
     std::vector<read::Reduced> cells(names_.in_order().size() * rows);
+    std::vector<std::pair<format::Series, const SeriesNames::Named*>> known;
     batches_->for_each<read::ValueRow>([&](size_t position, const read::ValueRow& row) {
-      if (const auto* named = names_.find(row.series))
+      if (row.series_index >= known.size()) known.resize(row.series_index + 1);
+      auto& [series, named] = known[row.series_index];
+      if (series.name.data() != row.series.name.data() || series.kind != row.series.kind)
+        named = names_.find(series = row.series);
+      if (named != nullptr)
         cells[named->index * rows + position].add(row.series, row.time, row.value);
     });
 

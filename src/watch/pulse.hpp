@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -13,7 +14,8 @@ class Pulse {
   // Returns whether the turn that it ends was late.
   bool beat(uintptr_t name, int64_t now) {
     const int64_t start = turn_start.load(std::memory_order_relaxed);
-    const bool late = start != 0 && now > start + usual.load(std::memory_order_relaxed) + kMargin;
+    const int64_t expected = usual.load(std::memory_order_relaxed);
+    const bool late = start != 0 && now > start + expected + margin_of(expected);
     if (start != 0) learn(current_->usual, now - start);
     if (current_->name != name) current_ = &find(name);
     usual.store(current_->usual, std::memory_order_relaxed);
@@ -21,8 +23,9 @@ class Pulse {
     return late;
   }
 
-  // A turn is late this long after its usual time.
+  // A turn is late this long after its usual time. A long one varies by more.
   static constexpr int64_t kMargin = 8'000'000;
+  static int64_t margin_of(int64_t usual) { return std::max(kMargin, usual / 32); }
 
   std::atomic<uintptr_t> thread = 0;  // 0 while it is free
   std::atomic<uint64_t> track = 0;

@@ -76,7 +76,8 @@ void StackKeeper::watch(const Pulse& pulse, Watched& watched, int64_t now) {
     watched.overdue = 0;
   }
   const int64_t age = now - start;
-  const int64_t overdue = age - pulse.usual.load(std::memory_order_relaxed);
+  watched.usual = pulse.usual.load(std::memory_order_relaxed);
+  const int64_t overdue = age - watched.usual;
   // A loop of short steps is never read, and a thread that has stopped ever less often.
   if (start == 0 || age < Pulse::kMargin || now - watched.sampled < overdue / 64) return;
   watched.overdue = overdue;
@@ -96,7 +97,9 @@ void StackKeeper::watch(const Pulse& pulse, Watched& watched, int64_t now) {
 
 // All or none, as a part of a turn would misplace its time.
 void StackKeeper::store_runs(Watched& watched) {
-  const size_t rows = watched.runs.size();
+  // The rows of a long turn count for more, so that the disk that a step takes is bounded too.
+  const size_t rows = watched.runs.size() *
+                      static_cast<size_t>(std::clamp<int64_t>(10 * watched.usual / kSecond, 1, 10));
   if (rows == 0) return;
   if (watched.is_late() ? late_rows_.take(rows, watched.overdue) : usual_rows_.take(rows, 1)) {
     for (const Run& run : watched.runs) {

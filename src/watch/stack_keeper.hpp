@@ -45,9 +45,10 @@ class StackKeeper {
     int64_t sampled = 0;
     int64_t stored = 0;
     uint64_t track = 0;
+    int64_t usual = 0;
     int64_t overdue = 0;
     std::vector<Run> runs;
-    [[nodiscard]] bool is_late() const { return overdue > Pulse::kMargin; }
+    [[nodiscard]] bool is_late() const { return overdue > Pulse::margin_of(usual); }
   };
 
   // Bounds the rows that are stored, over a run of any length.

@@ -31,7 +31,7 @@ std::string sealed(std::string capture) {
        at != std::string::npos && at + sizeof header <= capture.size();
        at = capture.find(format::kChunkMarker, at + sizeof header)) {
     std::memcpy(&header, capture.data() + at, sizeof header);
-    if (header.reserved != 0) continue;  // which leaves a way to damaged ones
+    if (header.sequels != 0) continue;  // which leaves a way to damaged ones
     const size_t first = at + sizeof header;
     const size_t end = std::min(capture.find(format::kChunkMarker, first), capture.size());
     capture.replace(

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "compat/vor/columns.hpp"
-#include "format/crc32c.hpp"
 #include "format/framing.hpp"
+#include "format/stored_chunk.hpp"
 #include "os/process.hpp"
 
 namespace stepscope::vor {
@@ -52,6 +52,7 @@ void GpuReadings::find_capture(const fs::path& run) {
   }
   for (const auto& [time, path] : newest_first) {
     offset_ = sizeof(format::FileHeader);
+    size_ = 0;
     prefix_.clear();
     if (capture_.open(path.c_str(), O_RDONLY) && read_chunks()) return;
   }
@@ -60,15 +61,21 @@ void GpuReadings::find_capture(const fs::path& run) {
 
 // False if the capture is another process's.
 bool GpuReadings::read_chunks() {
-  using format::ChunkHeader;
-  while (const auto header =
-             format::decode_chunk_header(read_at(capture_, offset_, sizeof(ChunkHeader)))) {
-    if (!prefix_.empty() || (header->flags & ChunkHeader::kHasProperties) != 0) {
-      const std::string payload = read_at(capture_, offset_ + sizeof *header, header->payload_size);
-      if (payload.empty() || format::crc32c(payload) != header->payload_checksum) break;
-      if (!take(format::Chunk(payload))) return false;
+  constexpr size_t kMostAtOnce = 32 << 20;
+  const auto status = capture_.status();
+  const auto size = static_cast<size_t>(status ? status->st_size : 0);
+  if (std::exchange(size_, size) == size || size < offset_) return true;
+  const std::string bytes = read_at(capture_, offset_, std::min(size - offset_, kMostAtOnce));
+  if (bytes.size() == kMostAtOnce) size_ = 0;
+  for (std::string_view rest = bytes; const auto found = format::find_chunk(rest);) {
+    const format::StoredChunk& chunk = found->chunk;
+    if (!prefix_.empty() || (chunk.header.flags & format::ChunkHeader::kHasProperties) != 0) {
+      if (!chunk.intact()) break;
+      if (!take(chunk.decode())) return false;
     }
-    offset_ += sizeof *header + header->payload_size;
+    rest.remove_prefix(found->size);
+    if (found->is_open && !rest.starts_with(format::kChunkMarker)) break;
+    offset_ += found->size;
   }
   return true;
 }

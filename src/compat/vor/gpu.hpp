@@ -28,6 +28,7 @@ class GpuReadings {
   uint32_t recording_ = 0;
   os::Descriptor capture_;
   size_t offset_ = 0;
+  size_t size_ = 0;     // when it was last read
   std::string prefix_;  // such as "gpu0", once a GPU is sampled
   std::map<std::string, double, std::less<>> latest_;
 };
