@@ -108,7 +108,7 @@ class Rank {
 
   std::ofstream file_;
   ChunkBuilder chunk_;
-  std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is to be the same
+  std::minstd_rand random_{1};  // NOLINT(bugprone-random-generator-seed)
   uint64_t sequence_ = 0;
   uint64_t next_id_ = 2;
   int64_t now_ = kStart;

@@ -16,7 +16,7 @@ def with_torch(layers: int, width: int, rows: int) -> Callable[[], object]:
     model = nn.Sequential(*hidden, nn.Linear(width, 10))
     optimizer = torch.optim.SGD(model.parameters(), 1e-3)
     batches = [(torch.randn(rows, width), torch.randint(10, (rows,))) for _ in range(8)]
-    loader = iter(torch.utils.data.DataLoader(batches * 100_000, batch_size=None))  # type: ignore[arg-type,var-annotated]
+    loader = iter(torch.utils.data.DataLoader(batches * 100_000, batch_size=None))  # type: ignore[arg-type]
 
     def step() -> float:
         inputs, labels = next(loader)

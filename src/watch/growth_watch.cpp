@@ -19,7 +19,7 @@ constexpr double kHugeGrowth = 500e6;  // a job that grows so fast may not last 
 
 void GrowthWatch::add(double level) {
   if (doubts_ > 0 && level < to_reach_) doubts_ = 0;
-  if (doubts_ > 0 && --doubts_ == 0) due_ = true;
+  if (doubts_ > 0) due_ = --doubts_ == 0;
   if (++steps_ > kUnsettledSteps) add_to(0, level);
 }
 

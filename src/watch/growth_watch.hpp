@@ -36,7 +36,7 @@ class GrowthWatch {
     double earlier = -kNone;  // the highest floor that it has forgotten
   };
 
-  void add_to(size_t scale, double level);
+  void add_to(size_t index, double level);
   void look_at(const Scale& scale);
 
   double part_;

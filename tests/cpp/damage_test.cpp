@@ -100,7 +100,7 @@ TEST_F(Damage, ForeignAndNewerFilesAreRefused) {
   EXPECT_THROW(static_cast<void>(open()), base::ReadError);
 
   format::ByteWriter newer;
-  newer.raw(whole.substr(0, 28).replace(8, 1, "\2"));
+  newer.raw(whole.substr(0, 28).replace(8, 1, 1, format::kVersion + 1));
   newer.fixed(format::crc32c(newer.view()));
   newer.raw(whole.substr(sizeof(format::FileHeader)));
   save(newer.view());

@@ -28,7 +28,7 @@ Launch make_launch(std::mt19937& random, double change, double luck, double nois
 
 TEST(Turns, TheIntervalHoldsThoughItIsLookedAtAfterEachLaunch) {
   for (const double luck : {0.0, 0.01, 0.03}) {
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     int missed_at_any_look = 0;
     int missed_at_the_end = 0;
     double changes = 0;

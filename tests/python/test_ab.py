@@ -75,12 +75,14 @@ def running(path):
 def test_a_regression_has_its_size_scope_and_a_warning_of_the_loss(script, ab, path, browser):
     program = script(MARKED)
     found = ab(f"{program} 10 0 1e9", f"{program} 15 0 1e9", "--fail-above=5%", status=1)
-    assert found["verdict"] == "regressed" and found["launches"] > 1
+    assert found["verdict"] == "regressed"
+    assert found["launches"] > 1
     assert found["change_low"] < found["change"] < found["change_high"]
     assert found["change"] == pytest.approx(0.48, abs=0.12)
     assert found["steps"][0]["scopes"][0]["path"] == "solve"
     assert found["steps"][0]["lines"][0]["where"].endswith("side.py:7 <module>")
-    assert found["memory"][0]["source"] == "host" and "loss curves part" in found["warnings"][0]
+    assert found["memory"][0]["source"] == "host"
+    assert "loss curves part" in found["warnings"][0]
     last = ss.open(path)
     assert last.info()["processes"][0]["ending"]["state"] == "finished"
     assert [
@@ -95,7 +97,8 @@ def test_a_regression_has_its_size_scope_and_a_warning_of_the_loss(script, ab, p
 def test_programs_that_end_early_are_launched_again_and_pass(script, ab, way):
     program = script(MARKED)
     found = ab(f"{program} 10 0 40", f"{program} 10 0 40", "--fail-above=40%", *way, seconds=40)
-    assert (found["verdict"], found["warnings"]) == ("same", []) and found["launches"] >= 3
+    assert (found["verdict"], found["warnings"]) == ("same", [])
+    assert found["launches"] >= 3
 
 
 def test_a_rare_cost_counts_in_full(script, ab):
@@ -109,7 +112,8 @@ def test_a_held_loader_does_not_hide_that_it_is_the_bottleneck(script, ab):
     found = ab(f"{program} 0 1", f"{program} 2 1", seconds=25)
     # Two workers deliver every 20 ms. With a full queue, a step would take 9.
     assert (found["verdict"], found["step_name"], found["unit"]) == ("improved", "train", None)
-    assert found["b_ns"] > 19e6 and found["change"] == pytest.approx(20.5 / 49.5 - 1, abs=0.1)
+    assert found["b_ns"] > 19e6
+    assert found["change"] == pytest.approx(20.5 / 49.5 - 1, abs=0.1)
 
 
 def test_batches_of_another_size_are_compared_by_the_sample(script, ab):
@@ -154,7 +158,8 @@ def test_a_cpp_program_takes_turns_and_the_result_suits_a_pull_request(path):
     program = ROOT / "build" / "dev" / "examples" / "md" / "md"
     result = command("ab", "-o", path, "--markdown", "--time=4s", program, program)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.startswith("### ") and "| peak memory |" in result.stdout
+    assert result.stdout.startswith("### ")
+    assert "| peak memory |" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -168,7 +173,8 @@ def test_a_cpp_program_takes_turns_and_the_result_suits_a_pull_request(path):
 def test_a_side_that_fails_gives_its_last_output(script, ab, source, said):
     bad = shlex.join([sys.executable, "-c", PRELUDE + source])
     errors = ab(f"{script(MARKED)} 1 0 1e9", bad, status=2, seconds=2)
-    assert said in errors and errors.endswith("  no such file\n")
+    assert said in errors
+    assert errors.endswith("  no such file\n")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -196,4 +202,5 @@ def test_its_end_leaves_no_process(script, path, number):
 
 def test_it_wants_two_commands():
     result = command("ab", "python", "a.py", "python", "b.py")
-    assert result.returncode == 2 and "each in quotes" in result.stderr
+    assert result.returncode == 2
+    assert "each in quotes" in result.stderr

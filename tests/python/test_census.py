@@ -61,7 +61,8 @@ def test_a_leak_has_its_holder_slope_and_line(programs, path, holder):
     programs.run(loop(body, before), prelude=NUMPY)
     (leak,) = leaks(path)
     assert leak["evidence"]["holder"] == holder
-    assert f"`{holder}`" in leak["summary"] and cause in (None, leak["cause"])
+    assert f"`{holder}`" in leak["summary"]
+    assert cause in (None, leak["cause"])
     overhead = 500 * 130 * (holder == "rows")  # of each row's own object
     assert leak["evidence"]["bytes_per_step"] == pytest.approx(250_000 + overhead, rel=0.25)
     number = int(leak["where"].split()[0].partition(":")[2])
@@ -117,7 +118,8 @@ def test_native_memory_is_called_so(programs, path):
     before = "import ctypes\nmalloc = ctypes.CDLL(None).malloc; malloc.restype = ctypes.c_void_p"
     programs.run(loop("ctypes.memset(malloc(100_000), 1, 100_000)", before), prelude=NUMPY)
     (leak,) = leaks(path)
-    assert leak["cause"] == "native_memory" and "holder" not in leak["evidence"]
+    assert leak["cause"] == "native_memory"
+    assert "holder" not in leak["evidence"]
     assert leak["evidence"]["bytes_per_step"] == pytest.approx(100_000, rel=0.2)
 
 
@@ -175,7 +177,8 @@ def test_ten_million_objects_are_sampled_and_the_pause_is_no_finding(programs, p
     found = report(path)
     assert [each["evidence"].get("holder") for each in leaks(path)] == ["kept"]
     last = found["processes"][0]["census"]
-    assert last["complete"] and last["largest"][0]["holder"] == "heap"
+    assert last["complete"]
+    assert last["largest"][0]["holder"] == "heap"
     assert last["largest"][0]["host_bytes"] == pytest.approx(5e6 * (8 + 64 + 32), rel=0.25)
     paused = {
         step for step, name in rows(ss.open(path).scopes(), "step", "name") if "census" in name
@@ -189,7 +192,8 @@ def test_it_can_be_left_out(programs, path):
     programs.run(
         loop("kept.append(block())", "kept = []"), prelude=NUMPY, STEPSCOPE_LEAVE_OUT="census"
     )
-    assert [leak["cause"] for leak in leaks(path)] == ["leak"] and census(path) is None
+    assert [leak["cause"] for leak in leaks(path)] == ["leak"]
+    assert census(path) is None
 
 
 def test_the_peak_is_split_by_what_it_is_for(programs, path):
@@ -207,7 +211,8 @@ def test_the_peak_is_split_by_what_it_is_for(programs, path):
     peak = report(path)["processes"][0]["memory_peak"]
     split = peak["split"]
     assert (peak["source"], peak["phase"], split["gradients"]) == ("host", "forward", 0)
-    assert split["parameters"] == 4 * 2000 * 1001 and sum(split.values()) == peak["bytes"]
+    assert split["parameters"] == 4 * 2000 * 1001
+    assert sum(split.values()) == peak["bytes"]
     assert split["optimizer_state"] == pytest.approx(2 * split["parameters"], abs=64)
     assert split["activations"] == pytest.approx(4 * 6000 * 2000, rel=0.2)
     assert "in forward: parameters 8.01 MB" in " ".join(command("report", path).stdout.split())
@@ -244,7 +249,8 @@ def test_steps_left_count_the_whole_cgroup_and_a_kill_has_the_last_census(progra
     last = report(path)["steps"][0]["last_step"]
     assert 400 + leak["evidence"]["steps_left"] == pytest.approx(last, rel=0.15)
     text = " ".join(killed.stderr.split())
-    assert "The kernel killed rank 0 for lack of memory" in text and "Growing then: kept" in text
+    assert "The kernel killed rank 0 for lack of memory" in text
+    assert "Growing then: kept" in text
 
 
 def test_the_viewer_shows_the_holders(programs, path, browser):

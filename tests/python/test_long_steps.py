@@ -116,7 +116,8 @@ def test_a_live_run_is_followed_and_a_kill_loses_nothing(programs, path):
         process.kill()
         process.communicate()
     found = report(path)
-    assert found["complete"] and found["steps"][0]["count"] == 720
+    assert found["complete"]
+    assert found["steps"][0]["count"] == 720
     assert found["processes"][0]["ending"]["open_scopes"] == ["waiting"]
 
 

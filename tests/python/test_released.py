@@ -24,7 +24,7 @@ def test_nothing_else_is_public():
     assert dir(ss) == sorted(ss.__all__)
 
 
-@pytest.fixture(params=["format-1"])
+@pytest.fixture(params=["format-1", "format-2"])
 def stored(request, tmp_path):
     return shutil.copytree(CAPTURES / request.param, tmp_path / "run")
 

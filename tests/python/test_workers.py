@@ -42,7 +42,8 @@ def test_a_wait_for_data_names_the_workers_line(programs, path, context):
     """
     programs.run(source, prelude=LOADER)
     wait = finding(path, "input_wait")
-    assert wait["where"].endswith(" load") and wait["evidence"]["waits_at"].endswith(" train")
+    assert wait["where"].endswith(" load")
+    assert wait["evidence"]["waits_at"].endswith(" train")
     assert report(path)["worker_lines"][0]["where"] == wait["where"]
 
 
@@ -57,11 +58,13 @@ def test_short_lived_workers_write_no_files_and_are_counted(programs, path):
     programs.run(source, prelude=LOADER)
     assert len([*path.iterdir()]) == 1
     read = samples(path)
-    assert sum(read["workers_started"]) == 12 and sum(read["workers_cpu_ns"]) > 0
+    assert sum(read["workers_started"]) == 12
+    assert sum(read["workers_cpu_ns"]) > 0
     assert 0 < max(read["worker1_private_bytes"]) < max(read["workers_private_bytes"])
     assert max(read["shm_used_bytes"]) <= max(read["shm_size_bytes"])
     text = " ".join(command("report", path).stdout.split())
-    assert "12 started, up to 2 to a loader" in text and " collate." in text
+    assert "12 started, up to 2 to a loader" in text
+    assert " collate." in text
 
 
 @pytest.mark.parametrize(
@@ -81,7 +84,8 @@ def test_a_worker_that_dies_is_named_with_its_cause_and_line(programs, path, dea
     """
     programs.run(source, prelude=LOADER, status=1)
     (found,) = report(path)["processes"][0]["worker_deaths"]
-    assert found["worker"] == 1 and found["frames"][0].endswith(" load")
+    assert found["worker"] == 1
+    assert found["frames"][0].endswith(" load")
     assert f"of rank 0 {said}" in " ".join(command("report", path).stdout.split())
 
 
@@ -97,7 +101,8 @@ def test_a_hang_has_the_stuck_workers_stack_first(programs, path):
     """
     programs.run(source, prelude=LOADER, status=-9)
     hang = finding(path, "hang")
-    assert hang["where"].endswith(" load") and "loader worker 1" in hang["summary"]
+    assert hang["where"].endswith(" load")
+    assert "loader worker 1" in hang["summary"]
     assert hang["stacks"][0]["thread"].startswith("loader worker 1")
 
 

@@ -72,7 +72,7 @@ class Record:
         samples = "(samples)" if trains else "(eval samples)"
         if samples not in everywhere or not _differ(self.in_a_step(samples)):
             return None
-        # A side that calls its model more often for one batch, as for each token, has no more samples.
+        # A side that calls its model more often for one batch has no more samples.
         passes = self.in_a_step("(passes)" if trains else "(eval passes)")
         batches = self.in_a_step("(backward passes)") if trains else [1, 1]
         return None if _differ([passes[0] / batches[0], passes[1] / batches[1]]) else samples

@@ -1,6 +1,6 @@
 """Ends what `stepscope ab` has started. As a program, it does so once that has gone, however.
 
-It imports nothing of the package. Its input has a line for each process or group that comes or goes.
+It imports nothing of the package. It reads a line for each process or group that comes or goes.
 """
 
 import contextlib

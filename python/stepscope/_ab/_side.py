@@ -186,8 +186,9 @@ class Side:
         self._process.wait()
         while self._targets:
             self._yard.toggle(self._targets.pop())
-        for resource in (self._listener, self._output, *(g.connection for g in self._gates)):
-            resource.close()
+        for connection in (self._listener, *(gate.connection for gate in self._gates)):
+            connection.close()
+        self._output.close()
 
 
 def _with_python(command: str) -> str:

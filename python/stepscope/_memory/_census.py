@@ -40,7 +40,7 @@ def _frames() -> Iterator[FrameType]:
 
 
 def _modules() -> dict[int, Root]:
-    found = {}
+    found: dict[int, Root] = {}
     for name, module in list(sys.modules.items()):
         if type(name) is str and issubclass(type(module), ModuleType):
             names = object.__getattribute__(module, "__dict__")  # a lazy module stays unloaded
@@ -51,7 +51,7 @@ def _modules() -> dict[int, Root]:
 
 
 def take(dataset: object) -> bool:
-    """In a loader's worker it leaves the libraries alone, as it would copy each page that it read."""
+    """In a loader's worker it leaves the libraries alone, as reading a page would copy it."""
     frames, modules = [*_frames()], _modules()
     own_frames = [frame for frame in frames if _is_programs(frame.f_code.co_filename)]
     for frame in own_frames:

@@ -14,7 +14,7 @@ _LONGEST_CODE = 100_000
 
 
 def _with_inner(codes: list[CodeType]) -> Iterator[CodeType]:
-    seen = set()
+    seen: set[int] = set()
     while codes and len(seen) < _MOST_CODES:
         if id(code := codes.pop()) not in seen:
             seen.add(id(code))

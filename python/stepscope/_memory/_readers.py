@@ -103,7 +103,7 @@ def reader_for(kind: type) -> Reader | bool | None:
         if not _of_type(base, "__flags__") & _HEAP_TYPE:
             module = _of_type(base, "__module__")
         package = module.partition(".")[0] if type(module) is str else ""
-        if "__torch_dispatch__" in fields and package != "torch" or name == "DTensor":
+        if ("__torch_dispatch__" in fields and package != "torch") or name == "DTensor":
             return None  # its fields have the real tensors
         if (package, name) == ("torch", "TensorBase"):
             return _read_tensor

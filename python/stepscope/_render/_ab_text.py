@@ -55,6 +55,6 @@ def _notes(result: Json) -> Iterator[str]:
     if result["verdict"] == "inconclusive":
         yield "A longer --time narrows the interval."
     if result["longest_launch"] < _FEW_STEPS:
-        yield f"A cost that comes less often than every {result['longest_launch']} steps is not in it."
+        yield f"It lacks any cost that is rarer than one in {result['longest_launch']} steps."
     for warning in result["warnings"]:
         yield f"Warning: {warning}."

@@ -20,7 +20,7 @@ UNDONE = {
     "torch_optimizer": "PyTorch's global hooks before and after an optimizer's step",
     "torch_scaler": "GradScaler.scale and GradScaler.step",
     "torch_data": "DataLoader.__iter__, and its iterators' __next__",
-    "torch_workers": "two methods of a DataLoader's iterator, WorkerInfo, and a thread in each worker",
+    "torch_workers": "a DataLoader's iterator, WorkerInfo, and a thread in each worker",
     "torch_peak": "readings of memory at the edges of the first two steps' phases",
     "torch_checkpoint": "torch.save",
     "torch_sharded_checkpoint": "torch.distributed.checkpoint.save",

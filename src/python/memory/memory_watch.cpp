@@ -97,7 +97,7 @@ class MemoryWatch {
   // Unlike a buffer, it gains an object in each step.
   void look_at_filling() {
     watch::GrowthWatch& filling = sources_[kFilled].watch;
-    if (!filling.is_due() && !(filling.is_in_doubt() && objects_at_ == 0)) return;
+    if (!filling.is_due() && (!filling.is_in_doubt() || objects_at_ > 0)) return;
     if (filling.is_due() && is_filled_by_objects_) return;
     const int64_t objects = count_objects();
     is_filled_by_objects_ = objects_at_ > 0 && objects - objects_ >= edges_ - objects_at_;

@@ -67,7 +67,7 @@ std::optional<Way> by_attribute(const Way& parent, PyObject* object, PyObject* c
   const Owned fields(PyType_Check(object)
                          ? Py_NewRef(reinterpret_cast<PyTypeObject*>(object)->tp_dict)
                          : PyObject_GenericGetDict(object, nullptr));
-  const Way inside{parent.name, parent.owner, true};
+  Way inside{parent.name, parent.owner, true};
   if (fields.get() == child) return inside;
   if (PyObject* key = fields && PyDict_Check(fields.get()) ? key_of(fields.get(), child) : nullptr)
     return by_key(inside, key);
