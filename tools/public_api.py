@@ -97,7 +97,7 @@ def stub_of(module: str) -> str:
 
 
 def command_lines() -> Iterator[str]:
-    for name, command in _COMMANDS.items():
+    for name, (command, _) in _COMMANDS.items():
         parser = argparse.ArgumentParser(add_help=False)
         command.add_arguments(parser)
         yield name

@@ -38,6 +38,7 @@ else:
         "Patch": "_instrument._patch",
         "Run": "_open",
         "StageTimer": "_stages",
+        "load_ipython_extension": "_magic",
         "open": "_open",
         "patch": "_instrument._patch",
         "trace_calls": "_instrument._calls",

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
+from typing import Any
 
 from ._reading._run_reader import RunReader
+from ._reading._selection import Numbers
 
 
 def open(path: str | os.PathLike[str] | None = None, attempt: int | str | None = None) -> Run:
@@ -18,6 +21,15 @@ def open(path: str | os.PathLike[str] | None = None, attempt: int | str | None =
     return Run(path, attempt)
 
 
+class _Report(dict[str, Any]):
+    def __repr__(self) -> str:
+        from ._render._report_text import render
+        from ._render._terminal import Terminal
+
+        terminal = Terminal(io.TextIOWrapper(io.BytesIO(), "utf-8"))
+        return "\n".join(map(terminal.safe, render(self, terminal)))
+
+
 class Run(RunReader):
     """What `open` returns.
 
@@ -26,6 +38,10 @@ class Run(RunReader):
     """
 
     __module__ = "stepscope"
+
+    def report(self, *, ranks: Numbers = None) -> dict[str, Any]:
+        """What `stepscope report --json` prints. It displays itself as the report's text."""
+        return _Report(self._report(ranks))
 
     def _repr_html_(self) -> str:
         from ._viewer._file import as_frame

@@ -75,6 +75,8 @@ void FileBytes::release_pages(std::string_view bytes) const {
 }
 
 void FileBytes::release_later(std::string_view bytes) const {
+  constexpr size_t kWorthACall = 96 << 10;
+  if (bytes.size() >= kWorthACall) return release_pages(bytes);
   const size_t offset = offset_of(bytes);
   if (offset >= mapping_.size()) return;
   for (size_t block = offset / kBlockBytes + 1; block <= (offset + bytes.size()) / kBlockBytes + 1;

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <random>
 
 #include "format/chunk_builder.hpp"
 #include "format/edge_reader.hpp"
+#include "format/stored_chunk.hpp"
 
 namespace stepscope::format {
 namespace {
@@ -30,6 +32,81 @@ class Chunks : public testing::Test {
   ChunkBuilder out;
   std::string whole;
 };
+
+struct ScopeCounter {
+  using Frame = OpenScope;
+  static void select(uint32_t /*track*/) {}
+  static void enter(std::span<Frame> /*stack*/) {}
+  void leave(std::span<Frame> /*stack*/, int64_t /*time*/, Exit /*exit*/) { ++count; }
+  size_t count = 0;
+};
+
+size_t count_rows(const Chunk& chunk) {
+  ScopeCounter rows;
+  replay_scopes(chunk, true, rows);
+  chunk.for_each_value([&](const Value&) { ++rows.count; });
+  for (const RecordType type : {RecordType::steps, RecordType::open_steps})
+    chunk.for_each_step(type, [&](const Step&) { ++rows.count; });
+  return rows.count;
+}
+
+class Sequels : public Chunks {
+ protected:
+  Sequels() {
+    for (int64_t number = 0; number < 20; ++number) {
+      const int64_t start = kBase + number * 1000;
+      const uint32_t site = out.site({.name = std::to_string(number % 3)});
+      out.edges().begin(0, site, start + 1);
+      out.edges().end(0, site, start + 500 + number);
+      out.add_value(
+          {0, out.series({.name = "loss"}), start + 600, 2048.0 * static_cast<double>(number)});
+      out.add_step(
+          {.name = out.string("train"), .number = number, .start = start, .duration = 900});
+      out.add_open_step({.name = out.string("epoch"), .start = kBase, .duration = 1000});
+      whole += out.finish(static_cast<uint64_t>(number), {.now = start + 999}, true);
+      out.go_on();
+    }
+  }
+};
+
+TEST_F(Sequels, SumUpToWhatTheirSealSays) {
+  const FoundChunk open = find_chunk(whole).value();
+  const std::string all = whole + out.seal();
+  for (const size_t guess : {size_t{0}, open.chunk.payload.size(), all.size() / 2}) {
+    const FoundChunk sealed = find_chunk(all, guess).value();
+    const auto sums = [](const ChunkHeader& own) {
+      return std::tuple(own.flags, own.sequels, own.times, own.steps, own.step_count);
+    };
+    EXPECT_EQ(std::tuple(open.is_open, sealed.is_open, sealed.size),
+              std::tuple(true, false, all.size()));
+    EXPECT_EQ(sums(sealed.chunk.header), sums(open.chunk.header));
+    EXPECT_TRUE(sealed.chunk.intact());
+    EXPECT_EQ(count_rows(sealed.chunk.decode()), 61U);
+    EXPECT_EQ(count_rows(sealed.chunk.before(5).decode()), 16U);
+  }
+  open.chunk.decode().for_each_step(RecordType::open_steps,
+                                    [](const Step& step) { EXPECT_EQ(step.duration, 20'000); });
+}
+
+TEST_F(Sequels, AreRefusedOrReadWhateverTheirBytes) {
+  const size_t first = sizeof(ChunkHeader) + find_chunk(whole).value().chunk.header.payload_size;
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
+  size_t refused = 0;
+  constexpr size_t kTrials = 20'000;
+  for (size_t trial = 0; trial < kTrials; ++trial) {
+    std::string bytes = whole;
+    for (size_t left = 1 + trial % 3; left > 0; --left)
+      bytes[random() % bytes.size()] = static_cast<char>(random() % (trial % 2 == 0 ? 256 : 64));
+    const std::string_view all = bytes;
+    try {
+      count_rows(Chunk(all.substr(0, first).substr(sizeof(ChunkHeader)), 0, all.substr(first)));
+    } catch (const FormatError&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, kTrials / 4);
+  EXPECT_LT(refused, kTrials);
+}
 
 TEST_F(Chunks, KeepStatusTablesAndEnding) {
   const Properties properties{{"host", "node3"}, {"", std::string("a\0b"sv)}};

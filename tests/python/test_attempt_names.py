@@ -73,7 +73,6 @@ def test_diff_compares_an_attempt_with_the_one_before(run, words):
         (["report", "RUN@-4"], "no attempt '-4'"),
         (["report", "RUN@1", "--attempt=2"], "names an attempt already"),
         (["report", "absent@1"], "absent@1"),
-        (["why", "RUN"], "STEP is required"),
     ],
 )
 def test_what_names_no_attempt_or_one_twice_is_refused(run, words, said):

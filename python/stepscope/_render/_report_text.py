@@ -31,13 +31,29 @@ _MOST_REASONS = 6
 _ALIKE = 0.05
 
 
-def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterator[str]:
+def render_markdown(report: Json, terminal: Terminal) -> Iterator[str]:
+    """The first screen. In a block of code, names and paths stay as they are."""
+    terminal.use_for_markdown()
+    lines = [*_first_screen(report, terminal)]
+    for steps in report["steps"][:1]:
+        lines += ["", *_steps(report, steps, terminal)]
+    fence = "```"
+    while any(fence in line for line in lines):
+        fence += "`"
+    yield from ("### stepscope report", "", f"{fence}text", *lines, fence)
+
+
+def _first_screen(report: Json, terminal: Terminal) -> Iterator[str]:
     yield from _overview(report, terminal)
     yield from _missing(report, terminal)
     yield from render_post_mortems(report, terminal)
     yield from render_memory_failures(report, terminal)
     yield from render_findings(report, terminal)
     yield from render_budget(report, terminal)
+
+
+def render(report: Json, terminal: Terminal, top_operators: int = 10) -> Iterator[str]:
+    yield from _first_screen(report, terminal)
     for steps in report["steps"][:_MOST_STEP_NAMES]:
         yield ""
         yield from _steps(report, steps, terminal)

@@ -50,6 +50,9 @@ class Terminal:
         )
         self._bars = _BARS if self.safe(_BARS) == _BARS else _ASCII_BARS
 
+    def use_for_markdown(self) -> None:
+        self.width, self._styled = _WIDEST, False
+
     def safe(self, text: str) -> str:
         return printable(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
 

@@ -30,20 +30,21 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any, NoReturn
 
+# Each with an example of its arguments.
 _COMMANDS = {
-    "run": _run,
-    "report": _report,
-    "why": _why,
-    "what-if": _what_if,
-    "ab": _ab,
-    "diff": _diff,
-    "view": _view,
-    "top": _top,
-    "export": _export,
-    "query": _query,
-    "trace": _trace,
-    "doctor": _doctor,
-    "cmake-dir": _cmake_dir,
+    "run": (_run, "train.py --epochs 2"),
+    "report": (_report, "stepscope-runs/train --last 5m"),
+    "why": (_why, "stepscope-runs/train 150"),
+    "what-if": (_what_if, "stepscope-runs/train data=0"),
+    "ab": (_ab, "'python train.py' 'python train.py --workers 2'"),
+    "diff": (_diff, "runs/before runs/after --fail-above 5%"),
+    "view": (_view, "stepscope-runs/train"),
+    "top": (_top, "stepscope-runs/train"),
+    "export": (_export, "stepscope-runs/train --steps 100-110 -o trace.json"),
+    "query": (_query, "stepscope-runs/train 'select max(loss) from steps'"),
+    "trace": (_trace, "stepscope-runs/train --steps 5"),
+    "doctor": (_doctor, "--json"),
+    "cmake-dir": (_cmake_dir, ""),
 }
 _BAD_INPUT = 2
 
@@ -68,9 +69,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"stepscope {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, command in _COMMANDS.items():
-        summary = command.__doc__
-        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    for name, (command, example) in _COMMANDS.items():
+        own = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        own.epilog = f"Example: stepscope {name} {example}"
+        command.add_arguments(own)
     words = list(sys.argv[1:] if arguments is None else arguments)
     words, program = _run.split(words) if words[:1] == ["run"] else (words, [])
     options = parser.parse_args(words, argparse.Namespace(program=program))
@@ -79,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        status: int = _COMMANDS[options.command].run(options)
+        status: int = _COMMANDS[options.command][0].run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser, steps=False)
-    parser.add_argument("--json", action="store_true", help="print all of it as JSON")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print all of it as JSON")
+    form.add_argument(
+        "--markdown", action="store_true", help="print its first screen, for an issue"
+    )
     parser.add_argument("--html", metavar="FILE", help="write the viewer's page as one file")
     parser.add_argument(
         "--last", type=duration, metavar="TIME", help="only the steps of the last 30s, 5m, 2h, ..."
@@ -51,6 +55,12 @@ def run(options: argparse.Namespace) -> int:
         sort_operators(report["operators"], options.sort_operators)
         print_warnings(report["warnings"])
         print_json(report)
+    elif options.markdown:
+        from .._render._report_text import render_markdown
+
+        print_warnings(report["warnings"])
+        terminal = Terminal(sys.stdout)
+        terminal.show(render_markdown(report, terminal))
     elif options.html:
         print_warnings(report["warnings"])
     else:
