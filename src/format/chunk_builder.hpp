@@ -96,6 +96,7 @@ class ChunkBuilder {
   void put_record(RecordType type, std::string_view head, std::string_view body = {});
   [[nodiscard]] Table table(size_t type);
   void finish_tables(const Status& status);
+  bool has_changed(size_t type);
   bool is_worth_going_on(const Status& status);
   void write_chunk(uint64_t sequence, const Status& status);
   void write_sequel(uint64_t sequence, const Status& status);

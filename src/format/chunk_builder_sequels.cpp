@@ -16,6 +16,10 @@ constexpr size_t kLargePerNames = 2;
 
 }  // namespace
 
+bool ChunkBuilder::has_changed(size_t type) {
+  return has_trait(type, trait::kReplaced) && !table(type).rows.starts_with(stored_[type].rows);
+}
+
 bool ChunkBuilder::is_worth_going_on(const Status& status) {
   size_t names = 0;
   size_t added = 0;
@@ -23,6 +27,8 @@ bool ChunkBuilder::is_worth_going_on(const Status& status) {
     if (has_trait(type, trait::kNames)) names += table(type).rows.size();
     if (has_trait(type, trait::kNews)) added += table(type).rows.size() - stored_[type].size;
   }
+  const auto tracks = static_cast<size_t>(RecordType::tracks);
+  added += table(tracks).rows.size() - (has_changed(tracks) ? 0 : stored_[tracks].size);
   return status.now - base_ < kLongestChunk && header_.sequels < kMostSequels &&
          added < std::max(kLargeAppend, kLargePerNames * names) &&
          header_.payload_size < std::max(kFullChunk, kFullPerNames * names);
@@ -48,8 +54,8 @@ void ChunkBuilder::go_on() {
 void ChunkBuilder::write_news(size_t type, ByteWriter& out) {
   auto [count, rows] = table(type);
   const Stored& stored = stored_[type];
-  const bool replaces = has_trait(type, trait::kReplaced);
-  if (replaces ? rows == stored.rows : count == stored.count) return;
+  const bool replaces = has_changed(type);
+  if (!replaces && count == stored.count) return;
   if (static_cast<RecordType>(type) == RecordType::edges)
     rows = edges_.bits().substr(0, rows.size() + 1);
   scratch_.clear();

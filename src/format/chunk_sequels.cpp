@@ -76,6 +76,7 @@ void Chunk::join(std::string_view sequels) {
         for (size_t left = in.count(); left > 0; --left) strings.push_back(in.bytes());
       } else if (tag % 2 == 1) {
         bodies_[tag / 2] = news;
+        joined_->records[tag / 2] = {};
       } else {
         joined_->records[tag / 2].add(body(type), type == RecordType::edges, in);
       }

@@ -11,7 +11,7 @@ inline constexpr uint8_t kNews = 1;       // a row of it is worth an append
 inline constexpr uint8_t kData = 2;       // it says something of the program
 inline constexpr uint8_t kOfScopes = 4;   // it is left out under a size cap
 inline constexpr uint8_t kNames = 8;      // other rows refer to it, so every chunk repeats it
-inline constexpr uint8_t kReplaced = 16;  // a sequel has all its rows, and not just the new ones
+inline constexpr uint8_t kReplaced = 16;  // its rows may change, and a sequel then has them all
 }  // namespace trait
 
 #define STEPSCOPE_RECORD_TYPES(X)                  \
@@ -19,7 +19,7 @@ inline constexpr uint8_t kReplaced = 16;  // a sequel has all its rows, and not 
   X(strings, 2, kNames)                            \
   X(properties, 3, kReplaced)                      \
   X(ending, 4, 0)                                  \
-  X(tracks, 5, kNames | kReplaced)                 \
+  X(tracks, 5, kReplaced)                          \
   X(sites, 6, kNames | kOfScopes)                  \
   X(steps, 7, kNews | kData)                       \
   X(open_steps, 8, kData | kReplaced)              \

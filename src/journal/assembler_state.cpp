@@ -9,7 +9,7 @@ using format::ByteReader;
 using format::ByteWriter;
 
 // Nobody says when a task has ended, and a server has no end of them.
-constexpr size_t kMaxTracksWithIdleTasks = 256;
+constexpr ptrdiff_t kMaxIdleTasks = 256;
 
 // Each lists a struct's plain fields once, for both directions.
 template <class Track, class Field>
@@ -104,11 +104,15 @@ void Assembler::restore_track(ByteReader& in) {
 }
 
 void Assembler::save(ByteWriter& out) const {
+  const auto idle_tasks = std::ranges::count_if(tracks_, [](const auto& entry) {
+    const Track& track = entry.second;
+    return track.id != track.thread && track.has_steps && track.idle();
+  });
   const auto worth_keeping = [&](const auto& entry) {
     const Track& track = entry.second;
     if (!track.idle()) return true;
     return track.id == track.thread ? !track.exited
-                                    : track.has_steps && tracks_.size() <= kMaxTracksWithIdleTasks;
+                                    : track.has_steps && idle_tasks <= kMaxIdleTasks;
   };
   writing(out)(recording_start_, next_scope_id_, next_span_id_, dropped_,
                std::ranges::count_if(tracks_, worth_keeping));

@@ -45,6 +45,30 @@ void merge_facts(ProcessFacts& facts, const ProcessFacts& more) {
   facts.readings += more.readings;
 }
 
+// Those of the selected steps, and the time before or after them unless other steps have it.
+format::Range selected_times(const RankView& view) {
+  format::Range own;
+  format::Range all;
+  for (const read::Step& step : view.steps()) {
+    for (const int64_t time : {step.start, step.end}) {
+      all.include(time);
+      if (step.selected) own.include(time);
+    }
+  }
+  return {own.low > all.low ? own.low : format::kLowest,
+          own.high < all.high ? own.high : format::kHighest};
+}
+
+// With one reading on each side.
+void keep_within(Points& points, format::Range times) {
+  if (const auto after = std::ranges::upper_bound(points, times.high, {}, &Point::time);
+      after != points.end())
+    points.erase(after + 1, points.end());
+  if (const auto first = std::ranges::lower_bound(points, times.low, {}, &Point::time);
+      first != points.begin())
+    points.erase(points.begin(), first - 1);
+}
+
 }  // namespace
 
 Gatherer::Gatherer(const RankView& view, std::optional<std::string_view> only_name,
@@ -118,10 +142,12 @@ RankFacts Gatherer::finish() && {
   Filling rest(*this);
   rest.sweep.place_last_stacks();
   merge(rest);
+  const format::Range times = view_.wants(nullptr) ? format::Range::all() : selected_times(view_);
   for (auto& [process, facts] : rank_.processes) {
     for (auto& [name, points] : facts.counters) {
       if (!std::ranges::is_sorted(points, {}, &Point::time))
         std::ranges::stable_sort(points, {}, &Point::time);
+      keep_within(points, times);
     }
   }
   for (Loop& loop : rank_.loops) {

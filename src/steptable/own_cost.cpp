@@ -31,7 +31,10 @@ double own_cost(const read::RankView& view, const RankFacts& rank) {
             prices.value * static_cast<double>(facts.values) +
             kCounterReading * static_cast<double>(facts.readings);
   }
-  return cost;
+  // Whole chunks are read, and hold other steps than those that were asked for.
+  const auto selected = std::ranges::count_if(view.steps(), &read::Step::selected);
+  return cost * static_cast<double>(selected) /
+         static_cast<double>(std::max<size_t>(view.steps().size(), 1));
 }
 
 }  // namespace stepscope::steptable

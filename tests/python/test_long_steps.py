@@ -146,6 +146,35 @@ def test_a_sequel_that_the_journal_does_not_know_of_counts_once(programs, path, 
         assert report(path)["complete"]
 
 
+def test_short_tasks_cost_no_gap_and_no_more_disk_than_without_sequels(programs, path):
+    source = """
+        import asyncio
+        async def child():
+            with ss.scope("child"):
+                await asyncio.sleep(0)
+        async def main():
+            for number in range(60):
+                with ss.step(number):
+                    await asyncio.gather(*(child() for _ in range(30)))
+                ss.flush()
+        asyncio.run(main())
+    """
+    sizes = []
+    for cap in ({"STEPSCOPE_SCOPES_MB": 1000}, {}):
+        shutil.rmtree(path, ignore_errors=True)
+        programs.run(source, prelude=SEQUELS_BEGIN, **ONLY_FLUSHES, **cap)
+        sizes.append(sum(file.stat().st_size for file in path.rglob("*") if file.is_file()))
+        assert ss.open(path).steps()["gap_ns"].null_count == 1
+        assert ss.open(path).scopes().num_rows == 1800
+    assert sizes[1] < sizes[0]
+
+
+def test_a_few_steps_are_not_charged_for_the_rest_of_their_chunk(tmp_path):
+    subprocess.run([ROOT / "build/dev/bench/long_run", "120", str(10**9), tmp_path], check=True)
+    whole, last = (report(tmp_path, *options)["overhead"] for options in ([], ["--last", "10s"]))
+    assert last["share"] == pytest.approx(whole["share"], rel=0.2)
+
+
 def test_a_run_of_days_is_read_where_it_is_asked_for(tmp_path):
     subprocess.run([ROOT / "build/dev/bench/long_run", "60000", str(10**9), tmp_path], check=True)
     assert capture(tmp_path).stat().st_size < 60_000 * 300

@@ -138,8 +138,10 @@ class Trial:
                 return block.held.ns / 1e9 / block.steps
 
     def _side_by_side(self, number: int, pairs: list[Pair]) -> None:
-        with self._started(number, [0, 1]) as sides:
-            seconds = [self._warm_up(side) for side in sides]
+        # Whatever it gains or loses to be started first, each side does so in every other launch.
+        with self._started(number, [0, 1] if number % 2 else [1, 0]) as started:
+            seconds = [self._warm_up(side) for side in started]
+            sides = sorted(started, key=lambda side: side.label)
             while True:
                 try:
                     self._take_turns(sides, max(seconds), pairs)
