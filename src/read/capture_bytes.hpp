@@ -35,7 +35,7 @@ class FileBytes {
 
  private:
   struct RecentBlocks {
-    std::array<std::atomic<size_t>, 8> blocks{};  // from 1
+    std::array<std::atomic<size_t>, 4> blocks{};  // from 1
     std::atomic<size_t> count = 0;
   };
 
