@@ -67,7 +67,8 @@ def _note_objects(dataset: object) -> None:
     for own in datasets:
         fields = object.__getattribute__(own, "__dict__") if type(own).__dictoffset__ else {}
         parts: list[tuple[str, Any]] = [(f".{key}", item) for key, item in fields.items()]
-        for name, value in [("", own), *parts]:
+        parts.insert(0, ("", own))
+        for name, value in parts:
             if type(value) in (list, tuple, dict) and len(value) > max(
                 _most_objects, _MANY_OBJECTS
             ):

@@ -12,7 +12,7 @@ model = nn.Sequential(nn.Linear(128, 512), nn.ReLU(), nn.Linear(512, 10))
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 x, y = torch.randn(1024, 128), torch.randint(10, (1024,))
 count_set_up()
-with tempfile.TemporaryDirectory() as folder:
+with tempfile.TemporaryDirectory("-site-packages") as folder:  # as an installed package
     source = "import time\nuntil = time.time() + 21\nwhile time.time() < until: pass"
     pathlib.Path(folder, "plotting.py").write_text(source)
     sys.path.append(folder)
