@@ -47,7 +47,7 @@ class Top:
 
 def test_it_follows_a_run_to_its_end(programs):
     with (
-        on_demand(programs, 50) as program,
+        on_demand(programs, 50, WORK_SECONDS=0.005) as program,  # or a busy host's waits hide it
         contextlib.closing(Top(programs.folder / "run")) as top,
     ):
         screen = top.read_until(r"\x1b\[H.*?\x1b\[J")

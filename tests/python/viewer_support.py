@@ -62,6 +62,8 @@ while True:
         with ss.step(name="train"), ss.scope("work"):
             ss.metric("loss", 0.25)
             ss.work(8, "tokens")
+            if "WORK_SECONDS" in os.environ:
+                time.sleep(float(os.environ["WORK_SECONDS"]))
 """
 
 
