@@ -1,5 +1,6 @@
 // Chrome's trace event JSON.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -31,8 +32,8 @@ class Letters {
     size_ += piece.view().size();
   }
 
-  void number(std::integral auto value) {
-    size_ += static_cast<size_t>(std::to_chars(end(), end() + 20, value).ptr - end());
+  void number(auto value) {
+    size_ += static_cast<size_t>(std::to_chars(end(), end() + 32, value).ptr - end());
   }
 
   [[gnu::always_inline]] void microseconds(int64_t ns) {
@@ -90,7 +91,9 @@ class ChromeSink : public TraceSink {
 
   void add_counter(uint32_t /*counter*/, std::string_view name,
                    std::string_view /*unit*/) override {
-    append_json_string(counters_.emplace_back(), name);
+    std::string& middle = counters_.emplace_back(R"(,"name":)");
+    append_json_string(middle, name);
+    middle += R"(,"args":{"value":)";
   }
 
   void begin(const Slice& /*slice*/, Label& /*label*/) override {}
@@ -110,10 +113,15 @@ class ChromeSink : public TraceSink {
   }
 
   void count(uint32_t counter, int64_t time, double value) override {
-    open_event(R"({"ph":"C")", 0, time);
-    out_.append(R"(,"name":)").append(counters_[counter - 1]).append(R"(,"args":{"value":)");
-    base::append_number(out_, value);
-    out_ += "}}";
+    constexpr double kExactIntegers = 1e15;
+    Line line;
+    start_event(line, R"({"ph":"C")", 0, time);
+    add_text(line, counters_[counter - 1]);
+    // Most readings are whole numbers, which are much quicker to spell.
+    const auto whole = static_cast<int64_t>(std::abs(value) < kExactIntegers ? value : 0);
+    static_cast<double>(whole) == value ? line.number(whole) : line.number(value);
+    line.text("}}");
+    out_ += line.view();
     output_.pass_on_if_full();
   }
 
@@ -142,6 +150,12 @@ class ChromeSink : public TraceSink {
     out_ += line.view();
   }
 
+  [[gnu::always_inline]] void add_text(Line& line, std::string_view text) {
+    if (text.size() <= kLongestInLine) return line.text(text);
+    out_.append(line.view()).append(text);
+    line.clear();
+  }
+
   static void encode(Label& label) {
     append_json_string(label.encoded += R"(,"name":)", label.name);
     if (!label.cat.empty()) append_json_string(label.encoded += R"(,"cat":)", label.cat);
@@ -151,12 +165,7 @@ class ChromeSink : public TraceSink {
   [[gnu::always_inline]] void close_event(Line& line, const Slice& slice, Label& label,
                                           bool closed) {
     if (label.encoded.empty()) encode(label);
-    if (label.encoded.size() <= kLongestInLine) {
-      line.text(label.encoded);
-    } else {
-      out_.append(line.view()).append(label.encoded);
-      line.clear();
-    }
+    add_text(line, label.encoded);
     if (slice.step) {
       if (slice.step != step_) {
         step_ = slice.step;

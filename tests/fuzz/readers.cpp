@@ -24,6 +24,25 @@ fs::path save(const fs::path& path, std::string_view bytes) {
   return path;
 }
 
+// `end` is where the next chunk begins.
+void mend_sequels(std::string& capture, size_t at, size_t end, uint64_t sequence) {
+  try {
+    while (at < end && capture[at] == format::kSequelMarker) {
+      format::ByteReader in(std::string_view(capture).substr(at + 1, end - at - 1));
+      const uint32_t checksum = format::sequel_checksum(in.bytes(), ++sequence);
+      in.fixed<uint32_t>();
+      at = end - in.remaining();
+      std::memcpy(&capture[at - sizeof checksum], &checksum, sizeof checksum);
+    }
+  } catch (const std::runtime_error&) {
+    return;  // it is cut off
+  }
+  if (format::ChunkHeader seal; end - at == sizeof seal) {
+    std::memcpy(&seal, &capture[at], sizeof seal);
+    capture.replace(at, sizeof seal, format::encode_seal(seal));
+  }
+}
+
 // With true checksums, or no change would get past them.
 std::string sealed(std::string capture) {
   format::ChunkHeader header;
@@ -34,9 +53,12 @@ std::string sealed(std::string capture) {
     if (header.sequels != 0) continue;  // which leaves a way to damaged ones
     const size_t first = at + sizeof header;
     const size_t end = std::min(capture.find(format::kChunkMarker, first), capture.size());
+    const bool goes_on = (header.flags & format::ChunkHeader::kMayGoOn) != 0;
+    const size_t size = goes_on ? std::min<size_t>(header.payload_size, end - first) : end - first;
     capture.replace(
         at, sizeof header,
-        format::encode_chunk_header(header, std::string_view(capture).substr(first, end - first)));
+        format::encode_chunk_header(header, std::string_view(capture).substr(first, size)));
+    mend_sequels(capture, first + size, end, header.sequence);
   }
   return capture;
 }

@@ -36,6 +36,16 @@ with ss.step(name="eval"), ss.scope("stuck"):
     os.kill(os.getpid(), 9)
 """
 
+# After its first 2 s, a chunk goes on in sequels.
+LONG_STEPS = """
+ss.start("long")
+time.sleep(2.1)
+for number in ss.steps(range(12), name="train"):
+    with ss.scope(f"layer {number // 4}"):
+        ss.metric("loss", 1 / (number + 1))
+        ss.flush()
+"""
+
 
 def pieces_of(journal):
     """In the form that readers.cpp takes."""
@@ -48,11 +58,14 @@ def seeds(programs, path, journals):
     programs.run(LOOP, status=-9, STEPSCOPE_INTERVAL_MS=3_600_000)
     (journal,) = journals.iterdir()
     (capture,) = path.iterdir()
+    journal_pieces = pieces_of(journal.read_bytes())
+    programs.run(LONG_STEPS, STEPSCOPE_JOURNAL="off")
+    (with_sequels,) = path.with_name("long").iterdir()
     return {
-        "capture": capture.read_bytes(),
-        "journal": pieces_of(journal.read_bytes()),
-        "vor": WHOLE,
-        "trace": trace_text().encode(),
+        "capture": [capture.read_bytes(), with_sequels.read_bytes()],
+        "journal": [journal_pieces],
+        "vor": [WHOLE],
+        "trace": [trace_text().encode()],
     }
 
 
@@ -61,7 +74,8 @@ def test_no_input_brings_the_reader_down(seeds, tmp_path, parser):
     kept = BUILD / "fuzzing" / parser
     (kept / "corpus").mkdir(parents=True, exist_ok=True)
     (tmp_path / "seeds").mkdir()
-    (tmp_path / "seeds" / "real").write_bytes(seeds[parser])
+    for number, seed in enumerate(seeds[parser]):
+        (tmp_path / "seeds" / str(number)).write_bytes(seed)
     fuzzer = BUILD / "tests" / "fuzz" / "fuzz_readers"
     limits = ["-malloc_limit_mb=600", "-rss_limit_mb=2000", "-timeout=30", "-max_len=16000"]
     length = size(["-seed=1", "-runs=2000"], [f"-max_total_time={SECONDS}"])
