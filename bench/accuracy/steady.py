@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from .score import OF_THE_MACHINE
 _PROGRAMS = Path(__file__).with_name("slow_programs")
 _MOST_ERROR = 0.05
 _LEAST_HELP = 0.05
+_SMALL_GAIN = 0.25
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(_PROGRAMS)}
 
 
@@ -40,11 +42,19 @@ def _record(folder: Path, program: Path, flags: list[str], noisy: bool) -> None:
         (folder / "done").touch()
 
 
-def _measure_gain(saved: Path, program: Path) -> float:
-    """By unrecorded twins, which take turns unless other work of theirs would go on."""
-    if saved.exists():
-        return float(json.loads(saved.read_text()))
-    takes_turns = not re.search("num_workers|Thread|subprocess", program.read_text())
+def _gain_by_ab(folder: Path, program: Path) -> float:
+    sides = [shlex.join([sys.executable, str(program), *flags]) for flags in ([], ["--fixed"])]
+    options = ["--json", "--fail-above=100%", "--time=40s", f"-o{folder}"]
+    done = subprocess.run(
+        [sys.executable, "-m", "stepscope", "ab", *options, *sides],
+        env=os.environ | _ENVIRONMENT,
+        stdout=subprocess.PIPE,
+        check=False,
+    )
+    return -float(json.loads(done.stdout)["change"])
+
+
+def _gain_by_twins(program: Path, takes_turns: bool) -> float:
     first, second = os.pipe(), os.pipe()
     twins = []
     for flags, pipes in (([], (first[0], second[1])), (["--fixed"], (second[0], first[1]))):
@@ -62,8 +72,21 @@ def _measure_gain(saved: Path, program: Path) -> float:
     for descriptor in (*first, *second):
         os.close(descriptor)
     faulty, fixed = (float(twin.communicate()[0].split()[-1]) for twin in twins)
-    saved.write_text(json.dumps(1 - fixed / faulty))
     return 1 - fixed / faulty
+
+
+def _measure_gain(saved: Path, program: Path) -> float:
+    """By unrecorded twins, which take turns unless other work of theirs would go on.
+
+    Two runs, one after the other, are too rough for a small gain. `ab` can hold a loader's workers.
+    """
+    if not saved.exists():
+        source = program.read_text()
+        gain = _gain_by_twins(program, not re.search("num_workers|Thread|subprocess", source))
+        if "num_workers" in source and gain < _SMALL_GAIN:
+            gain = _gain_by_ab(saved.with_suffix(".ab"), program)
+        saved.write_text(json.dumps(gain))
+    return float(json.loads(saved.read_text()))
 
 
 def _blames(folder: Path, cause: str = "") -> list[dict[str, Any]]:
