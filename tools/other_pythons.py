@@ -26,13 +26,14 @@ TORCH = (
     "auto_direct_calls",
     "auto_losses",
     "auto_steps",
+    "throughput",
     "torch",
     "torch_modules",
     "torch_profiler",
 )
 # Tests in CORE's files that import a framework.
 NEEDS_JAX = "test_step_on_a_jitted_function or test_step_on_follows_its_function"
-NEEDS_TRAINERS = "test_trainers_and_distributed_tensors"
+NEEDS_TRAINERS = "test_trainers_ or test_flops_agree or test_jax_has"
 NEEDS_TORCH = "test_a_submodule_keeps_its_parameters"
 # The oldest PyTorch refuses a second session there, with or without stepscope.
 NEEDS_NEWER_TORCH = "test_it_gives_way_to_a_profiler_on_another_thread"

@@ -71,6 +71,9 @@ void WallStats::merge(const WallStats& other) {
   most_busy += other.most_busy;
   by_kernels = by_kernels || other.by_kernels;
   for (const auto& [path, time] : other.parts) parts[path] += time;
+  for (const auto& [name, amount] : other.work) work[name] += amount;
+  ns_with_flops += other.ns_with_flops;
+  steps_with_flops += other.steps_with_flops;
 }
 
 void StepStats::merge(StepStats other) {
@@ -110,6 +113,13 @@ Percentiles StepStats::percentiles() const {
 double StepStats::per_second(double amount) const {
   return amount * static_cast<double>(ranks.size()) * 1e9 /
          static_cast<double>(std::max<int64_t>(busy, 1));
+}
+
+double StepStats::throughput(double amount) const {
+  const double side_by_side = std::max(
+      static_cast<double>(total - profiled_total) / std::max(static_cast<double>(busy), 1.0), 1.0);
+  return amount * static_cast<double>(ranks.size()) * side_by_side * 1e9 /
+         std::max(wall.total, 1.0);
 }
 
 StepStatsByName step_stats(const read::RankView& view) {

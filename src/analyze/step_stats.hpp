@@ -36,6 +36,10 @@ struct WallStats {
   bool by_kernels = false;
   std::map<std::string, double> parts;  // by path
 
+  std::map<std::string_view, double> work;  // by its name
+  double steps_with_flops = 0;
+  double ns_with_flops = 0;
+
   void merge(const WallStats& other);
 };
 
@@ -74,6 +78,8 @@ struct StepStats {
 
   // What all ranks together get done in a second.
   [[nodiscard]] double per_second(double amount) const;
+  // The same after the warm-up, of `wall.work`.
+  [[nodiscard]] double throughput(double amount) const;
 };
 
 void keep_slowest(std::vector<SlowStep>& steps);

@@ -13,6 +13,7 @@ using Side = std::vector<const LoopProfile*>;
 
 // Less than this is within what the readings of one machine scatter by.
 constexpr double kLeastMachineChange = 0.02;
+constexpr double kLeastChangeOfBatch = 0.02;
 
 Side side_of(std::span<const Profile> runs, const std::string& name) {
   Side side;
@@ -58,8 +59,12 @@ std::string common_unit(const Side& a, const Side& b) {
   const auto has_it = [&](const LoopProfile* run) {
     return run->work_unit == a.front()->work_unit && total(run->work) > 0;
   };
-  return std::ranges::all_of(a, has_it) && std::ranges::all_of(b, has_it) ? a.front()->work_unit
-                                                                          : "";
+  if (!std::ranges::all_of(a, has_it) || !std::ranges::all_of(b, has_it)) return "";
+  // With equal batches, the time of a step says the same and is what users know.
+  const Change work =
+      change_of(a, b, [](const LoopProfile& run) { return Ratio{run.work, run.steps}; });
+  const bool alike = std::abs(work.b / work.a - 1) < kLeastChangeOfBatch;
+  return a.front()->work_was_found && alike ? "" : a.front()->work_unit;
 }
 
 void add_scopes(const Side& a, const Side& b, LoopComparison& loop) {

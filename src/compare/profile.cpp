@@ -89,7 +89,9 @@ void add_loss(const Loop& loop, std::span<const uint8_t> batch_of, LoopProfile& 
 LoopProfile profile_loop(const Loop& whole, const ProcessFacts& facts) {
   const auto& all = whole.steps;
   const Loop loop = whole.with_rows(ordinary_rows(whole, warm_up_length(whole, {})));
-  LoopProfile profile{.work_unit = std::string(loop.work_unit), .ranks = loop.thinned ? 0U : 1U};
+  LoopProfile profile{.work_unit = std::string(loop.work_unit),
+                      .work_was_found = loop.work_was_found,
+                      .ranks = loop.thinned ? 0U : 1U};
   if (loop.size() == 0) return profile;
   std::vector<uint8_t> batch_of;
   for (size_t place = 0; place < all.size() && batch_of.size() < loop.size(); ++place) {
@@ -160,7 +162,8 @@ void LoopProfile::merge(const LoopProfile& other) {
     add(this->*member, other.*member);
   }
   if (loss_name.empty()) loss_name = other.loss_name;
-  if (work_unit.empty()) work_unit = other.work_unit;
+  if (work_unit.empty())
+    std::tie(work_unit, work_was_found) = std::tie(other.work_unit, other.work_was_found);
   if (work_unit == other.work_unit) {
     add(work, other.work);
     add(scoped_work, other.scoped_work);
@@ -179,6 +182,7 @@ void Profile::give_work(const std::string& name, const std::string& unit, double
   if (found == loops.end()) return;
   LoopProfile& loop = found->second;
   loop.work_unit = unit;
+  loop.work_was_found = false;
   for (size_t batch = 0; batch < kBatches; ++batch) {
     loop.work.at(batch) = amount * loop.steps.at(batch);
     loop.scoped_work.at(batch) = amount * loop.scoped_steps.at(batch);

@@ -22,6 +22,7 @@ struct LoopProfile {
   Batches device_ns{};  // the part that the host's cores have no say in
   Batches work{};
   std::string work_unit;
+  bool work_was_found = false;
 
   // The first metric with "loss" in its name.
   std::string loss_name;

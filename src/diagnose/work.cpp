@@ -32,8 +32,10 @@ void allow_for_input(Ledger& ledger, const Cells& sizes) {
 void allow_for_work(Ledger& ledger) {
   Loop& loop = ledger.loop;
   if (const auto sizes = loop.metrics.find("input_bytes");
-      sizes != loop.metrics.end() && (loop.work.empty() || loop.name == "generate")) {
+      sizes != loop.metrics.end() &&
+      (loop.work.empty() || loop.work_was_found || loop.name == "generate")) {
     allow_for_input(ledger, sizes->second);
+    if (loop.work_was_found) return;
   }
   const double usual_work = median(loop.work);
   if (usual_work <= 0 || std::ranges::count(loop.work, loop.work.front()) == std::ssize(loop.work))

@@ -22,7 +22,7 @@ PyMODINIT_FUNC PyInit__record() {
       add_values(module.get()) && add_lags(module.get()) && add_jit_calls(module.get()) &&
       add_memory_blocks(module.get()) && add_hooks(module.get()) && add_loops(module.get()) &&
       add_phases(module.get()) && add_stacks(module.get()) && add_census(module.get()) &&
-      add_workers(module.get()) &&
+      add_workers(module.get()) && add_work(module.get()) && add_jit_work(module.get()) &&
       PyModule_AddStringConstant(module.get(), "version", STEPSCOPE_VERSION) == 0;
   return ready ? module.release() : nullptr;
 }

@@ -141,6 +141,13 @@ size_t stepscope_run_path(char* buffer, size_t size) noexcept {
   });
 }
 
+void stepscope_host_capture_path(char* buffer, size_t size) noexcept {
+  guarded([&] {
+    const auto writer = Recorder::get().writer();
+    std::snprintf(buffer, size, "%s", writer ? writer->capture().c_str() : "");
+  });
+}
+
 void stepscope_host_property(stepscope_text key, stepscope_text value) noexcept {
   guarded([&] {
     const bool quotes_error = value.size > 0 && secrets::Mask::quotes_errors(view(key));

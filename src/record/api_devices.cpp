@@ -1,9 +1,11 @@
 // The exported functions about devices and memory.
+#include "format/found_work.hpp"
 #include "probe/cuda.hpp"
 #include "record/boundary.hpp"
 #include "record/doctor.hpp"
 #include "record/element.hpp"
 #include "record/recorder.hpp"
+#include "record/turns.hpp"
 
 namespace {
 
@@ -107,7 +109,9 @@ void stepscope_host_block_abandon(stepscope_token token) noexcept {
 
 void stepscope_host_value(stepscope_text name, stepscope_text unit, int kind,
                           double value) noexcept {
-  if (kind == static_cast<int>(format::SeriesKind::work)) stepscope_host_tally(name, value);
+  if (kind == static_cast<int>(format::SeriesKind::work) && Turns::get() != nullptr &&
+      !format::is_found_work(view(name)))
+    stepscope_host_tally(name, value);
   guarded([&] {
     if (Producer* producer = Producer::ready()) {
       producer->add_value({view(name), view(unit), static_cast<format::SeriesKind>(kind)}, value);

@@ -15,6 +15,8 @@ STEPSCOPE_API uint64_t stepscope_host_new_track() noexcept;
 STEPSCOPE_API void stepscope_host_follow_tasks(stepscope_task_finder finder) noexcept;
 
 STEPSCOPE_API void stepscope_host_property(stepscope_text key, stepscope_text value) noexcept;
+// Like stepscope_run_path(), of this process's own capture.
+STEPSCOPE_API void stepscope_host_capture_path(char* buffer, size_t size) noexcept;
 STEPSCOPE_API void stepscope_host_summary(stepscope_summary_visitor visit, void* context) noexcept;
 
 // An empty `exception` and a null `exit_code` each mean that there is none.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "format/found_work.hpp"
 #include "predict/loop_replay.hpp"
 #include "steptable/warm_up.hpp"
 #include "thresholds.hpp"
@@ -45,6 +46,21 @@ void add_bound(const steptable::RankFacts& rank, const predict::WindowReplay* wi
   const double all = std::max(std::accumulate(critical.begin(), critical.end(), 0.0), 1.0);
   for (size_t resource = 0; resource < critical.size(); ++resource)
     stats.critical.at(resource) += total * critical.at(resource) / all;
+}
+
+void add_work(const Loop& loop, const Times& walls, const std::vector<bool>& rows,
+              analyze::WallStats& stats) {
+  for (const auto& [name, amounts] : loop.amounts) {
+    double& sum = stats.work[name];
+    const bool are_flops = name == format::kFoundFlops.name;
+    for (size_t row = 0; row < loop.size(); ++row) {
+      if (!rows[row]) continue;
+      sum += amounts[row];
+      if (!are_flops || amounts[row] == 0) continue;
+      ++stats.steps_with_flops;
+      stats.ns_with_flops += walls[row];
+    }
+  }
 }
 
 void name_cause(SlowStep& step, const Loop& loop, std::span<const double> usual, bool with_gap) {
@@ -131,6 +147,7 @@ void add_wall_stats(const steptable::RankFacts& rank, const predict::WindowRepla
         total += walls[row];
       }
       own.wall.total += total;
+      add_work(*on_host, walls, rows, own.wall);
       if (!loop.thinned || loops.size() == 1 || loop.is_by_wall())
         add_bound(rank, predict::window_of(windows, loop), *on_host, rows, total, own.wall);
       if (loop.is_by_wall()) {

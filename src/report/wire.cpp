@@ -37,7 +37,7 @@ STEPSCOPE_MEMBERS(analyze::StepStats, durations, many, total, profiled, profiled
                   with_scopes_total, gaps, busy, last_end, numbers, ranks, slowest, trend,
                   trend_source, wall)
 STEPSCOPE_MEMBERS(analyze::WallStats, times, total, critical, beside_device, least_busy, most_busy,
-                  by_kernels, parts)
+                  by_kernels, parts, work, steps_with_flops, ns_with_flops)
 STEPSCOPE_MEMBERS(analyze::SlowStep, process, number, start, duration, wall, cause, cause_ns)
 STEPSCOPE_MEMBERS(analyze::Tree::Root, step_name, thread, sequential, hidden)
 STEPSCOPE_MEMBERS(analyze::Tree::Node, total, nested, flops, bytes, durations, measures, index,

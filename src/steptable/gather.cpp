@@ -1,8 +1,10 @@
 #include "steptable/gather.hpp"
 
 #include "base/parallel.hpp"
+#include "format/found_work.hpp"
 #include "steptable/early_stalls.hpp"
 #include "steptable/rounds.hpp"
+#include "steptable/statistics.hpp"
 #include "steptable/value_filler.hpp"
 #include "steptable/wall.hpp"
 
@@ -11,6 +13,8 @@ namespace {
 
 using format::StackKind;
 using read::RankView;
+
+constexpr size_t kMostUnits = 16;
 
 // Columns grow slice by slice, so that the threads share the cost of their pages.
 template <class T, class Combine>
@@ -28,10 +32,30 @@ void merge_values(Loop& loop, const format::Series& series, const Strip<double>&
     return std::isnan(more) ? known : adds && !std::isnan(known) ? known + more : more;
   };
   if (series.kind == format::SeriesKind::work) {
-    if (loop.work.empty()) loop.work_unit = series.name;
-    if (loop.work_unit == series.name) merge_strip(loop.work, loop.size(), 0, strip, combine);
+    const bool is_found = format::is_found_work(series.name);
+    if (loop.work_unit.empty() && !is_found) loop.work_unit = series.name;
+    if (is_found || loop.amounts.size() < kMostUnits || loop.amounts.contains(series.name))
+      merge_strip(loop.amounts[series.name].edit(), loop.size(), 0, strip, combine);
   } else if (loop.metrics.size() < kMostMetrics || loop.metrics.contains(series.name)) {
     merge_strip(loop.metrics[series.name].edit(), loop.size(), NAN, strip, combine);
+  }
+}
+
+void choose_work(Loop& loop) {
+  for (auto& [name, amounts] : loop.amounts) amounts.edit().resize(loop.size());
+  if (!loop.work_unit.empty()) {
+    loop.work = copy_of(loop.amounts.at(loop.work_unit));
+    return;
+  }
+  for (const format::Series& found : {format::kFoundTokens, format::kFoundSamples}) {
+    const auto amounts = loop.amounts.find(found.name);
+    if (amounts == loop.amounts.end()) continue;
+    loop.work_unit = found.unit;
+    loop.work_was_found = true;
+    loop.work = copy_of(amounts->second);
+    // A step whose batch was not seen did not do nothing.
+    std::ranges::replace(loop.work, 0.0F, static_cast<float>(median(loop.work)));
+    return;
   }
 }
 
@@ -154,7 +178,7 @@ RankFacts Gatherer::finish() && {
     for (const auto& [end, length] : rank_.processes[loop.process].counter(format::kOwnPause))
       loop.own_pauses.push_back({end - static_cast<int64_t>(std::min(length, kLongestTime)), end});
     for (Column& column : loop.columns) column.ns.edit().resize(loop.size());
-    if (!loop.work.empty()) loop.work.resize(loop.size());
+    choose_work(loop);
     for (auto& [name, values] : loop.metrics) {
       values.edit().resize(loop.size(), NAN);
       if (!rank_.recorded_nonfinite.empty()) std::ranges::replace(values.edit(), INFINITY, NAN);

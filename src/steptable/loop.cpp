@@ -108,7 +108,8 @@ Loop Loop::with_rows(const std::vector<bool>& kept) const {
             .thinned = thinned,
             .losses = losses,
             .own_pauses = own_pauses,
-            .work_unit = work_unit};
+            .work_unit = work_unit,
+            .work_was_found = work_was_found};
   copy_rows(steps, copy.steps);
   for (const Column& column : columns) {
     copy.columns.push_back({column.path, column.role, cells_of(column.ns), column.parent,

@@ -78,8 +78,10 @@ struct Loop {
   std::vector<Sample> profile;
 
   // These are empty where nothing was recorded.
-  std::string_view work_unit;
+  std::string_view work_unit;  // the program's own first, else what was found in its batches
   Times work;
+  bool work_was_found = false;
+  std::map<std::string_view, Cells> amounts;  // all work by its name, and not in a copy
   std::map<std::string_view, Cells> metrics;  // NaN in a step without a finite one
   Times others_gc;                            // collections on other threads, which hold the GIL
 

@@ -9,6 +9,7 @@ class WallMaker {
  public:
   explicit WallMaker(const Loop& loop) : host_(loop), wall_(loop), most_unsure_(loop.size()) {
     wall_.collective_ends = wall_.backward_ends = {};
+    wall_.amounts = {};
     wall_.host_spans = loop.totals();
     for (const auto member : {&Loop::lag, &Loop::waited, &Loop::starved, &Loop::unsure})
       (wall_.*member).resize(loop.size());

@@ -301,8 +301,7 @@ void StepRule::update_ended() {
 
 void StepRule::set_driven(bool driven) {
   // A trainer that leaves in the midst of a step has failed, and the program may die of it.
-  const bool amid = (train_.forward_start != 0 && train_.updated == 0) ||
-                    (eval_.forward_start != 0 && eval_.forward_end == 0);
+  const bool amid = is_amid_training() || (eval_.forward_start != 0 && eval_.forward_end == 0);
   if (driven || !amid) settle(false);
   driven_ = driven;
 }

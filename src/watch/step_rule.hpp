@@ -70,6 +70,9 @@ class StepRule {
   [[nodiscard]] bool has_stepped() const { return last_end_ != 0 || train_.updated != 0; }
   [[nodiscard]] bool has_seen_optimizer() const { return seen_optimizer_; }
   [[nodiscard]] bool is_in_rollout() const { return static_cast<bool>(rollout_); }
+  [[nodiscard]] bool is_amid_training() const {
+    return train_.forward_start != 0 && train_.updated == 0;
+  }
   // Whether a pass that acts would begin one.
   [[nodiscard]] bool is_free_for_rollout() const;
 

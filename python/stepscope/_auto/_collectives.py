@@ -9,7 +9,7 @@ import torch
 
 from .. import _record
 from .._util import _patches
-from . import _torch
+from . import _batches, _torch
 
 
 def _hook(patch: str, places: list[tuple[Any, str, str]]) -> None:
@@ -43,6 +43,8 @@ def install_functional() -> None:
 def _note_stage(stage: Any) -> None:
     if type(index := vars(stage).get("stage_index")) is int:
         _record.set_property("pipeline_stage", str(index))
+        if (module := vars(stage).get("submod")) is not None:
+            _batches.stages[module] = index
 
 
 def install_pipelines() -> None:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import gc
 import threading
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -13,6 +14,8 @@ from .. import _record
 from .._util import _patches
 
 _JAX_EVENTS = "/jax/core/compile/"
+
+listeners: dict[str, Callable[[], None]] = {}  # called as any compilation begins
 
 
 class _Compilation(threading.local):
@@ -23,6 +26,8 @@ class _Compilation(threading.local):
 
     def begin(self, **args: object) -> None:
         self.depth += 1
+        for listener in listeners.values():
+            listener()
         if self.depth == 1 and _record.is_auto():
             self.scope = _record.scope("compile", "compile", args=args).__enter__()
             _record.note_compile_call()

@@ -35,7 +35,7 @@ def _sizes_on(module: Any) -> Iterator[tuple[str, int]]:
             yield f"{name}._backward_hooks", len(parameter._backward_hooks)
 
 
-def _modules_of(model: Any) -> list[tuple[str, Any]]:
+def modules_of(model: Any) -> list[tuple[str, Any]]:
     modules = [(type(model).__name__, model)]
     for path, module in modules:
         for name, child in vars(module)["_modules"].items():
@@ -57,7 +57,7 @@ def count(model: Any, passes: int) -> None:
     """At each doubling of its passes. What grew over the last two is noted."""
     try:
         with torch._C.DisableTorchFunction():
-            modules = _modules_of(model)
+            modules = modules_of(model)
             sizes = {f"{at}.{name}": n for at, own in modules for name, n in _sizes_on(own) if n}
             if not _counted and find_group():
                 _note_shape(modules)
@@ -73,4 +73,4 @@ def count(model: Any, passes: int) -> None:
         _record.set_property(GROWING_STATE, f"{name}\n{sizes[name]}\n{passes}")
 
 
-HOOKS = (count, _modules_of, _note_shape, _sizes_on, find_group)
+HOOKS = (count, modules_of, _note_shape, _sizes_on, find_group)

@@ -9,6 +9,7 @@ import warnings
 from .. import _read
 from .._errors import CaptureWarning
 from ._completeness import missing_parts
+from ._mfu import add_mfu
 from ._run_names import locate
 from ._selection import Numbers, one_step, select
 from ._thinned import describe_thinning
@@ -223,6 +224,8 @@ class RunReader:
             peak, deaths = process["memory_peak"], process["worker_deaths"]
             peak, deaths = peak and _from_json(peak), deaths and _from_json(deaths)
             process["memory_peak"] = peak if isinstance(peak, dict) else None
+            hardware = process["flops_hardware"] and _from_json(process["flops_hardware"])
+            process["flops_hardware"] = hardware if isinstance(hardware, dict) else None
             process["worker_deaths"] = deaths if isinstance(deaths, list) else []
         shown = {process["attempt"] for process in processes}
         return {
@@ -251,7 +254,7 @@ class RunReader:
         for failure in summary["out_of_memory"]:
             failure["args"] = _from_json(failure["args"])
         missing = list(dict.fromkeys(summary.pop("damage") + self._missing(info, ranks)))
-        return {
+        report = {
             "schema_version": SCHEMA_VERSION,
             "complete": not missing,
             "missing": missing,
@@ -261,6 +264,8 @@ class RunReader:
             **summary,
             "warnings": self._warnings(missing) + summary["warnings"],
         }
+        add_mfu(report)
+        return report
 
     def _what_if(
         self, factors: Mapping[str, float], step_name: str | None, ranks: Numbers

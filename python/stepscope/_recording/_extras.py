@@ -1,4 +1,4 @@
-"""Automatic recording, operator windows and the census. Most processes load none of them."""
+"""Automatic recording, operator windows, trackers and the census. Most processes load none."""
 
 from __future__ import annotations
 
@@ -29,6 +29,27 @@ def start_auto(is_child: bool, asked: bool = False) -> None:
 def withdraw_auto() -> None:
     if switch := _loaded("_auto._switch"):
         switch.withdraw()
+
+
+def trackers_in(log_to: str | None) -> list[str]:
+    """With those of the setting. Raises ValueError for a name that is no tracker's."""
+    if not (text := f"{log_to or ''} {os.environ.get('STEPSCOPE_LOG_TO', '')}".strip()):
+        return []
+    from .._trackers import _logger
+
+    return _logger.names_in(text)
+
+
+def start_trackers(names: list[str]) -> None:
+    if names:
+        from .._trackers import _logger
+
+        _logger.after_start(names)
+
+
+def stop_trackers() -> None:
+    if logger := _loaded("_trackers._logger"):
+        logger.before_stop()
 
 
 def ask_for_windows() -> None:

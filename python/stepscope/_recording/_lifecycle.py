@@ -41,6 +41,17 @@ def on_import() -> None:
         _join_recording()
     _frameworks.watch()
     _extras.start_auto(is_child)
+    if _record.enabled():
+        _join_trackers()
+
+
+def _join_trackers() -> None:
+    try:
+        _extras.start_trackers(_extras.trackers_in(None))
+    except ValueError as error:
+        from .._util._warnings import warn
+
+        warn(f"STEPSCOPE_LOG_TO: {error}")
 
 
 def _join_recording() -> None:
@@ -70,6 +81,7 @@ def _is_our_command() -> bool:
 
 def _on_exit() -> None:
     _frameworks.at_exit()
+    _extras.stop_trackers()
     # Without an exception, the recorder stops by itself later, and learns the exit status.
     if not _record.enabled():
         return

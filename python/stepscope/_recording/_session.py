@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from pathlib import Path
     from types import TracebackType
 
+    from .._trackers._figures import Figures
+
 _current: Recording | None = None
 
 
@@ -25,7 +27,9 @@ class Recording:
     def __init__(self) -> None:
         self._number = _record.recording_number()
         self._path = _record.run_path()
+        self._capture = _record.capture_path()
         self._last_summary: dict[str, float] | None = None
+        self._figures: Figures | None = None
 
     @property
     def path(self) -> Path:
@@ -35,8 +39,16 @@ class Recording:
         return Path(self._path)
 
     def summary(self) -> dict[str, float]:
-        """The times of the last 100 steps of each name, as a flat dict for W&B or MLflow."""
+        """The figures of about the last 100 steps, as a flat dict for a tracker."""
+        from .._trackers._figures import Figures
+
         values = _record.summary() if self._last_summary is None else self._last_summary
+        is_over = _record.recording_number() != self._number
+        # A child process has no capture before its first event.
+        self._capture = self._capture if is_over else _record.capture_path()
+        if self._capture:
+            self._figures = self._figures or Figures(self._capture)
+            values = self._figures.latest(values, is_over) | values
         return {f"stepscope/{key}": value for key, value in values.items()}
 
     def stop(self) -> None:
@@ -73,12 +85,14 @@ def start(
     tags: Mapping[str, object] | None = None,
     scopes_every: int | None = None,
     scopes_mb: int | None = None,
+    log_to: str | None = None,
 ) -> Recording:
     """Record into the directory `path`, until `stop` or the end of the process.
 
     STEPSCOPE_RECORD wins over `path`. If the process is recording elsewhere, that recording ends.
     `auto` adds what `stepscope run` does: steps, phases, collections and stacks, with no edit.
     `scopes_every=N` keeps the scopes of one step in N, and `scopes_mb` only the newest that fit.
+    `log_to` is "wandb" or "mlflow", whose run then gets the figures and the report.
     Raises OSError if it cannot record there.
     """
     global _current
@@ -87,6 +101,7 @@ def start(
         raise ValueError("path is empty; give None for the default")
     encoded_tags = {str(key): _args.to_json(value) for key, value in dict(tags or {}).items()}
     thinning = _thinning.variables(scopes_every, scopes_mb)
+    trackers = _extras.trackers_in(log_to)
     _children.send_courier_with_children()
     _threads.note_versions()
     summary_so_far = _record.summary()
@@ -105,6 +120,7 @@ def start(
             _record.set_tag(key, value)
     _children.watch_exit_if_child()
     _frameworks.after_start(_children.is_being_spawned(), auto)
+    _extras.start_trackers(trackers)
 
     if _current is None or _current._number != _record.recording_number():
         if _current is not None:
@@ -120,6 +136,7 @@ def stop() -> None:
 
 def _stop(error: BaseException | None, *exit_code: int) -> None:
     _frameworks.before_stop(failed=error is not None)
+    _extras.stop_trackers()
     _children.note_daemon_workers()
     _threads.note_versions()
     _threads.note_group()

@@ -101,6 +101,8 @@ def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
     if (hosts := len({process["host"] for process in processes})) > 1:
         facts.append(units.counted(hosts, "host"))
     yield from terminal.paragraph(", ".join(facts))
+    for steps in report["steps"][:1]:
+        yield from terminal.paragraph(_headline(steps))
     if tags := report["tags"]:
         yield terminal.line("  " + ", ".join(f"{key}={value}" for key, value in tags.items()))
     for oddity in (*say_attempts(report), *say_oddities(report)):
@@ -141,9 +143,10 @@ def _steps(report: Json, steps: Json, terminal: Terminal) -> Iterator[str]:
     yield from terminal.table(rows)
     if bound := say_bound(steps):
         yield from terminal.paragraph(bound)
-    if steps["work"]:
-        rates = [f"{units.number(w['per_second'])} {w['unit']}/s" for w in steps["work"]]
+    if rates := _rates(steps):
         yield from _wrapped(rates, terminal)
+    if steps["flops"]:
+        yield from terminal.paragraph(_say_flops(report, steps))
     if steps["profiled"]:
         slowed = units.counted(steps["profiled"], "step")
         yield from terminal.paragraph(f"These leave out {slowed} that an operator window slowed.")
@@ -160,6 +163,33 @@ def _steps(report: Json, steps: Json, terminal: Terminal) -> Iterator[str]:
     for line, row in zip(terminal.table([row[:2] for row in rows]), rows, strict=True):
         yield terminal.line(f"{line}  {row[2]}".rstrip())
     yield from render_wall_parts(steps, terminal)
+
+
+def _rates(steps: Json) -> list[str]:
+    rates = {work["unit"]: work["per_second"] for work in steps["work"]} | steps["throughput"]
+    return [f"{units.number(rate)} {unit}/s" for unit, rate in rates.items()]
+
+
+def _say_flops(report: Json, steps: Json) -> str:
+    said = f"{units.flops(steps['flops'])} a step, or {units.flops(steps['flops_per_second'])}/s"
+    said += " on each rank" * (steps["ranks"] > 1)
+    hardware = next(filter(None, (own["flops_hardware"] for own in report["processes"])), {})
+    if steps["mfu"] is not None:
+        return f"{said}: {units.share(steps['mfu'], 1)} of the peak (MFU)."
+    if hardware.get("device", "cpu") == "cpu":
+        return f"{said}."
+    return (
+        f"{said}. For the MFU, set STEPSCOPE_PEAK_TFLOPS to the peak of one {hardware['device']}."
+    )
+
+
+def _headline(steps: Json) -> str:
+    name = "step" if steps["name"] == "step" else f"{steps['name']} step"
+    count = units.counted(steps["count"] // steps["ranks"], name)
+    facts = [f"{count} of {units.duration(wall_ns(steps, 'mean'))}", *_rates(steps)[-2:]]
+    if steps["mfu"] is not None:
+        facts.append(f"{units.share(steps['mfu'], 1)} MFU")
+    return ", ".join(facts)
 
 
 def _wrapped(items: list[str], terminal: Terminal) -> Iterator[str]:

@@ -61,6 +61,13 @@ def _time_taken(report: Json, steps: Json) -> float:
     return float(max(taken, 1))
 
 
+def _work(steps: Json) -> list[tuple[str, float]]:
+    """The program's own units first, and tokens before samples."""
+    seconds = steps["count"] / steps["ranks"] * wall_ns(steps, "mean") / 1e9
+    found = [(unit, rate * seconds) for unit, rate in reversed(steps["throughput"].items())]
+    return [(work["unit"], work["total"]) for work in steps["work"]] or found
+
+
 def _rates(report: Json, terminal: Terminal, interval: str) -> Iterator[str]:
     if not report["steps"]:
         yield "  No step has finished" + (
@@ -71,7 +78,7 @@ def _rates(report: Json, terminal: Terminal, interval: str) -> Iterator[str]:
         facts = [
             f"{steps['name']} {steps['last_step']}",
             f"{units.number(steps['count'] / steps['ranks'] / seconds)} steps/s",
-            *(f"{units.number(w['total'] / seconds)} {w['unit']}/s" for w in steps["work"][:1]),
+            *(f"{units.number(total / seconds)} {unit}/s" for unit, total in _work(steps)[:1]),
             *(f"{name} {units.duration(wall_ns(steps, name))}" for name in ("p50", "p99")),
         ]
         yield terminal.line("  " + "   ".join(facts))

@@ -20,6 +20,11 @@ def number(value: float | None) -> str:
     return "-" if value is None else _read.say_number(value)
 
 
+def flops(count: float) -> str:
+    power = next((power for power in (5, 4, 3, 2, 1) if count >= 0.9995 * 1000**power), 0)
+    return f"{count / 1000**power:.3g} {' kMGTP'[power].strip()}FLOP"
+
+
 def share(part: float, whole: float) -> str:
     return f"{100 * part / whole:.1f}%" if whole else "-"
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
 _USAGE = "stepscope run [options] (SCRIPT | -m MODULE | -- COMMAND) [ARGUMENT ...]"
-_OPTIONS_WITH_VALUES = ("-o", "--output", "--step-on")
+_OPTIONS_WITH_VALUES = ("-o", "--output", "--step-on", "--log-to")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kernels",
         action="store_true",
         help="record kernels for a few steps, once they are steady",
+    )
+    parser.add_argument(
+        "--log-to",
+        action="append",
+        choices=("wandb", "mlflow"),
+        help="add the figures and the report to the program's own run there",
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="print no report")
 
@@ -138,10 +144,12 @@ def run(options: argparse.Namespace) -> int:
 
     command, name = _command(options.program)
     path, made = make_folder(options.output, name)
-    kernels = {"STEPSCOPE_KERNELS": "1"} if options.kernels else {}
+    settings = {"STEPSCOPE_KERNELS": "1"} if options.kernels else {}
+    if options.log_to:
+        settings["STEPSCOPE_LOG_TO"] = ",".join(options.log_to)
     oom_kills, launch = OomCounter(), Launch()
     try:
-        child = Child(command, environment(path, launch.id, options.step_on, kernels))
+        child = Child(command, environment(path, launch.id, options.step_on, settings))
     except OSError as error:
         for folder in made:
             with contextlib.suppress(OSError):  # another launch may have begun to use it

@@ -15,6 +15,8 @@ bool add_hooks(PyObject* module);
 bool add_loops(PyObject* module);
 bool add_phases(PyObject* module);
 bool add_stacks(PyObject* module);
+bool add_work(PyObject* module);
+bool add_jit_work(PyObject* module);
 bool add_workers(PyObject* module);
 
 }  // namespace stepscope::python

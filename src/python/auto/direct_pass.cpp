@@ -139,12 +139,12 @@ bool begin_direct_pass_if_any(Loop& loop) {
   if (!found.frame) return true;
   if (!watch_return(found) || !note_edge("forward", found.module.get())) return false;
   hook_forward_of(Py_TYPE(found.module.get()));
-  Loop::DirectPass direct{.frame = found.frame.get(), .scope = scope_of(Phase::forward)};
-  const bool told = loop.tell([&](StepRule& rule) {
-    direct.pass = ModuleFacts(found.module.get()).pass;
-    direct.pass.with_gradients = has_gradients();
-    tell_of_pass(loop, rule, direct.pass);
-  });
+  Loop::DirectPass direct{.frame = found.frame.get(),
+                          .scope = scope_of(Phase::forward),
+                          .module = found.module.get(),
+                          .pass = ModuleFacts(found.module.get()).pass};
+  direct.pass.with_gradients = has_gradients();
+  const bool told = loop.tell([&](StepRule& rule) { tell_of_pass(loop, rule, direct.pass); });
   if (!told || !enter_own_scope(direct.scope)) return false;
   direct.is_open = true;
   loop.direct = direct;

@@ -24,6 +24,7 @@ PyObject* around_capture_end(const Call& call, PyObject* /*scope*/) {
 }
 
 PyObject* around_replay(const Call& call, PyObject* /*scope*/) {
+  spoil_flop_count();
   Loop& loop = Loop::here();
   if (call.arg(0) == nullptr || is_hidden(loop) || is_updating(loop) || is_helping_backward(loop))
     return call();

@@ -1,5 +1,6 @@
 // Makes steps and scopes of JAX's jitted calls.
 #include "os/process.hpp"
+#include "python/auto/jit_work.hpp"
 #include "python/auto/loop.hpp"
 #include "python/record/devices.hpp"
 #include "python/record/steps.hpp"
@@ -51,6 +52,9 @@ bool before_jit_call(JitCall& call) {
 
 bool after_jit_call(const JitCall& call, PyObject* args, PyObject* result) {
   HeldError error;
+  error.take();
+  if (const Loop& loop = Loop::here(); result != nullptr && loop.opaque + loop.forwards == 0)
+    record_work_of(call, args, result);
   error.take();
   stepscope_scope_end(call.scope);
   const int64_t end = os::monotonic_ns();

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "python/auto/auto.hpp"
+#include "python/auto/work.hpp"
 #include "watch/call_rule.hpp"
 #include "watch/step_rule.hpp"
 
@@ -67,6 +68,7 @@ class Loop final : public watch::StepRule::Sink {
     return !rule_.has_seen_optimizer() && !driven && stepscope_host_program_marks() == 0;
   }
   [[nodiscard]] bool has_stepped() const { return rule_.has_stepped(); }
+  [[nodiscard]] const watch::StepRule& rule() const { return rule_; }
 
   // Null if steps are made in another way.
   watch::CallRule* call_rule();
@@ -85,6 +87,7 @@ class Loop final : public watch::StepRule::Sink {
     bool is_open = false;
     const PyObject* frame = nullptr;  // only compared; null once it is freed
     PyObject* scope = nullptr;
+    PyObject* module = nullptr;  // which that frame keeps
     watch::StepRule::Forward pass;
     explicit operator bool() const { return is_open; }
   };
@@ -106,6 +109,7 @@ class Loop final : public watch::StepRule::Sink {
     int64_t passes = 0;
   };
   Request request;
+  Work work;
 
   uint64_t passes_without_gradients = 0;                     // since the last with them
   std::map<watch::StepRule::Id, uint64_t> passes_of_models;  // in training mode, of the first few

@@ -14,9 +14,13 @@ namespace {
 
 using watch::StepRule;
 
-PyObject* first_tensor(PyObject* const* values, Py_ssize_t count) {
-  const auto found = std::find_if(values, values + count, is_plain_tensor);
-  return found != values + count ? *found : nullptr;
+Inputs inputs_of(const Call& call) {
+  Inputs inputs;
+  const Py_ssize_t positional = PyVectorcall_NARGS(call.count_and_flags);
+  for (Py_ssize_t at = 0; at < positional; ++at) inputs.add(nullptr, call.args[at]);
+  for (Py_ssize_t at = 0; call.keywords != nullptr && at < PyTuple_GET_SIZE(call.keywords); ++at)
+    inputs.add(PyTuple_GET_ITEM(call.keywords, at), call.args[positional + at]);
+  return inputs;
 }
 
 // Lets the diagnosis tell a pass over a whole prompt from a stall. A program whose inputs all have
@@ -57,23 +61,29 @@ void count_state(Loop& loop, PyObject* model) {
 }
 
 template <class Run>
-PyObject* forward(Loop& loop, Phase phase, StepRule::Forward pass, PyObject* input, Run run) {
+PyObject* forward(Loop& loop, Phase phase, PyObject* model, StepRule::Forward pass,
+                  const Inputs& inputs, Run run) {
   if (!before_pass_of_request(loop, pass)) return nullptr;
   bool is_inference = false;
+  pass.with_gradients = has_gradients();
   loop.tell([&](StepRule& rule) {
-    pass.with_gradients = has_gradients();
     tell_of_pass(loop, rule, pass);
     is_inference = !pass.with_gradients && !pass.helper && !rule.is_in_rollout();
   });
-  if (takes_turns && !pass.helper) tally_pass(input, has_gradients());
-  if (is_inference && loop.request.passes <= 1) record_input_size(loop, input);
-  return inside(scope_of(phase), loop.forwards, run, [&](bool fine) {
+  if (takes_turns && !pass.helper) tally_pass(inputs.first, pass.with_gradients);
+  if (is_inference && loop.request.passes <= 1) record_input_size(loop, inputs.first);
+  const auto run_and_count = [&]() -> PyObject* {
+    Work::Pass counted;
+    if (!loop.work.before_pass(loop, model, pass, inputs, counted)) return nullptr;
+    return loop.work.after_pass(counted, run());
+  };
+  return inside(scope_of(phase), loop.forwards, run_and_count, [&](bool fine) {
     if (fine) loop.tell([](StepRule& rule) { rule.forward_ended(); });
   });
 }
 
-template <class Run>
-PyObject* call_of_module(PyObject* module, PyObject* input, Run run) {
+template <class Read, class Run>
+PyObject* call_of_module(PyObject* module, Read read_inputs, Run run) {
   Loop& loop = Loop::here();
   if (!is_in_direct_pass(loop)) {
     if (is_hidden(loop) || is_updating(loop)) return run();
@@ -82,10 +92,12 @@ PyObject* call_of_module(PyObject* module, PyObject* input, Run run) {
     if (!begin_direct_pass_if_any(loop)) return nullptr;
     if (!loop.direct && !facts.pass.helper && facts.pass.training) count_state(loop, module);
     if (!loop.direct && !facts.pass.helper && !note_edge("forward", module)) return nullptr;
-    if (!loop.direct) return forward(loop, Phase::forward, facts.pass, input, run);
+    const Inputs inputs = facts.pass.helper && !loop.direct ? Inputs() : read_inputs();
+    if (!loop.direct) return forward(loop, Phase::forward, module, facts.pass, inputs, run);
     if (loop.direct.pass.module != 0 && !loop.direct.pass.with_gradients) {
-      record_input_size(loop, input);
+      record_input_size(loop, inputs.first);
     }
+    if (!loop.work.note_pass(loop, loop.direct.module, loop.direct.pass, inputs)) return nullptr;
   }
   return inside(nullptr, loop.forwards, run, [](bool) {});
 }
@@ -125,13 +137,17 @@ ModuleFacts::ModuleFacts(PyObject* module) {
 }
 
 PyObject* around_module(ternaryfunc real, PyObject* module, PyObject* args, PyObject* keywords) {
-  PyObject* input = first_tensor(PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args));
-  PyObject* value = nullptr;
-  for (Py_ssize_t at = 0; input == nullptr && keywords != nullptr &&
-                          PyDict_Next(keywords, &at, nullptr, &value) != 0;) {
-    if (is_plain_tensor(value)) input = value;
-  }
-  return call_of_module(module, input, [&] { return real(module, args, keywords); });
+  const auto read_inputs = [&] {
+    Inputs inputs;
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(args); ++at)
+      inputs.add(nullptr, PyTuple_GET_ITEM(args, at));
+    PyObject* name = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t at = 0; keywords != nullptr && PyDict_Next(keywords, &at, &name, &value) != 0;)
+      inputs.add(name, value);
+    return inputs;
+  };
+  return call_of_module(module, read_inputs, [&] { return real(module, args, keywords); });
 }
 
 PyObject* around_method_of_module(vectorcallfunc real, const Call& call) {
@@ -139,9 +155,7 @@ PyObject* around_method_of_module(vectorcallfunc real, const Call& call) {
     return real(call.target, call.args, call.count_and_flags, call.keywords);
   };
   if (call.arg(0) == nullptr || !is_module(call.arg(0))) return run();
-  const Py_ssize_t count = PyVectorcall_NARGS(call.count_and_flags) +
-                           (call.keywords != nullptr ? PyTuple_GET_SIZE(call.keywords) : 0);
-  return call_of_module(call.arg(0), first_tensor(call.args, count), run);
+  return call_of_module(call.arg(0), [&] { return inputs_of(call); }, run);
 }
 
 PyObject* around_compiled(const Call& call, PyObject* /*scope*/) {
@@ -153,7 +167,7 @@ PyObject* around_compiled(const Call& call, PyObject* /*scope*/) {
       if (!note_edge("forward")) return nullptr;
       const StepRule::Forward pass{
           .module = id_of(call.target), .helper = true, .is_compiled = true};
-      return forward(loop, Phase::compiled, pass, nullptr, call);
+      return forward(loop, Phase::compiled, call.target, pass, inputs_of(call), call);
     }
   }
   return inside(nullptr, loop.forwards, call, [](bool) {});

@@ -232,6 +232,7 @@ watch::WorkerWatch* worker_watch() {
 
 bool after_step_begins(PyObject* name) {
   made_steps = true;
+  Loop::here().work.note_step(name);
   if (const Owned listener(Py_XNewRef(step_listener));
       listener && !Owned(PyObject_CallNoArgs(listener.get())))
     return false;

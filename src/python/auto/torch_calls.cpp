@@ -45,11 +45,13 @@ PyObject* fetch(const Call& call, PyObject* iterator) {
   Loop& loop = Loop::here();
   if (is_hidden(loop) || is_updating(loop)) return call();
   loop.tell([&](StepRule& rule) { rule.fetch(id_of(iterator), has_gradients()); });
+
   // After any other error the step stays open, to show where the program died.
   bool ran_out = false;
   const auto run = [&] {
     if (iterator == nullptr) note_call(CallKind::data);
     PyObject* result = call();
+    if (result != nullptr && iterator != nullptr) loop.work.note_fetch();
     ran_out = result == nullptr && PyErr_ExceptionMatches(PyExc_StopIteration) != 0;
     return result;
   };
@@ -147,9 +149,10 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
     const Owned after(accumulates && loop_helpers.in_process_group
                           ? PyObject_CallOneArg(loop_helpers.watch_gradients, call.arg(0))
                           : Py_NewRef(Py_None));
-    if (!after) return nullptr;
+    Work::Pass counted;
+    if (!after || !loop.work.before_backward(loop, counted)) return nullptr;
     ++backward_passes;
-    Owned result(call());
+    Owned result(loop.work.after_backward(counted, call.arg(0), accumulates, call()));
     --backward_passes;
     if (!result && after.get() != Py_None) note_collective_error();
     if (after.get() == Py_None) return result.release();
@@ -185,6 +188,7 @@ bool begin_update(Loop& loop, PyObject* optimizer, PyObject* frame) {
       !note_edge("optimizer", optimizer != nullptr ? optimizer : Py_None) ||
       !enter_own_scope(scope))
     return false;
+  loop.work.note_update(id_of(optimizer));
   loop.has_trained = true;
   loop.updates = 1;
   loop.update_scope = scope;
@@ -223,8 +227,7 @@ PyObject* around_closure(const Call& call, PyObject* /*scope*/) {
   if (!exit_own_scope(std::exchange(loop.update_scope, nullptr), false)) return nullptr;
   const int updates = std::exchange(loop.updates, 0);
   PyObject* frame = std::exchange(loop.update_frame, nullptr);
-  int unused = 0;
-  return inside(nullptr, unused, call, [&](bool fine) {
+  return inside(nullptr, loop.work.closures, call, [&](bool fine) {
     Py_XSETREF(loop.update_frame, frame);
     loop.updates = updates;
     PyObject* scope = fine ? scope_of(Phase::optimizer) : nullptr;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/text.hpp"
+#include "format/found_work.hpp"
 #include "python/read/convert.hpp"
 #include "ranks/restarts.hpp"
 #include "read/censuses.hpp"
@@ -144,6 +145,7 @@ nb::dict describe_process(const read::Process& process) {
        {"devices", properties_under(process, "device.")},
        {"unavailable", properties_under(process, "unavailable.")},
        {"memory_peak", text("memory_peak")},
+       {"flops_hardware", text("flops_hardware")},
        {"census", describe_last_census(process)},
        {"loader_workers", process.number("loader_workers")},
        {"worker_deaths", text("worker_deaths")},
@@ -195,12 +197,31 @@ nb::dict describe_wall(const analyze::WallStats& wall) {
        {"device", device}});
 }
 
+nb::dict describe_throughput(const analyze::StepStats& stats) {
+  nb::dict rates;
+  std::optional<double> flops;
+  std::optional<double> flops_per_second;
+  for (const auto& [name, amount] : stats.wall.work) {
+    const std::string_view unit = format::unit_of_work(name);
+    if (unit != name && stats.wall.work.contains(unit)) continue;
+    if (name != format::kFoundFlops.name) {
+      rates[nb::cast(base::valid_utf8(unit))] = stats.throughput(amount);
+    } else if (stats.wall.ns_with_flops > 0) {
+      flops = amount / stats.wall.steps_with_flops;
+      flops_per_second = amount * 1e9 / stats.wall.ns_with_flops;
+    }
+  }
+  return make_dict(
+      {{"throughput", rates}, {"flops", flops}, {"flops_per_second", flops_per_second}});
+}
+
 nb::dict describe_steps(const analyze::Summary::Steps& steps, const analyze::Values& values) {
   const analyze::StepStats& stats = steps.stats;
   const int64_t count = stats.count();
-  auto own_work = values.work | std::views::filter([&](const auto& entry) {
-                    return entry.first.first == steps.name;
-                  });
+  auto own_work =
+      values.work | std::views::filter([&](const auto& entry) {
+        return entry.first.first == steps.name && !format::is_found_work(entry.first.second);
+      });
   nb::dict dict = make_dict(
       {{"name", steps.name},
        {"count", count},
@@ -238,6 +259,7 @@ nb::dict describe_steps(const analyze::Summary::Steps& steps, const analyze::Val
                             {"self_ns", tables::only_if(known, step.cause_ns)}});
         })}});
   dict.update(describe_wall(stats.wall));
+  dict.update(describe_throughput(stats));
   return dict;
 }
 

@@ -14,6 +14,8 @@ inline bool auto_on() {
 // An outermost call of one of the program's jitted functions.
 struct JitCall {
   PyObject* name = nullptr;
+  PyObject* function = nullptr;
+  PyObject* keywords = nullptr;
   stepscope_token step = 0;
   stepscope_token scope = 0;
   int64_t start = 0;  // 0 unless the step rule wants to hear of its result

@@ -54,6 +54,12 @@ PyObject* run_path(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyUnicode_DecodeFSDefault(path.data());
 }
 
+PyObject* capture_path(PyObject* /*module*/, PyObject* /*unused*/) {
+  std::array<char, 4096> path{};
+  stepscope_host_capture_path(path.data(), path.size());
+  return PyUnicode_DecodeFSDefault(path.data());
+}
+
 PyObject* summary(PyObject* /*module*/, PyObject* /*unused*/) {
   Owned dict(PyDict_New());
   const auto add = [](void* context, stepscope_text name, double number) {
@@ -136,7 +142,7 @@ PyObject* set_helpers(PyObject* /*module*/, PyObject* args) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 19> control_functions{{
+std::array<PyMethodDef, 20> control_functions{{
     {"start", start, METH_VARARGS, nullptr},
     {"stop", stop, METH_VARARGS, nullptr},
     {"flush", flush, METH_NOARGS,
@@ -144,6 +150,7 @@ std::array<PyMethodDef, 19> control_functions{{
     {"enabled", enabled, METH_NOARGS, "enabled()\n--\n\nWhether this process is recording."},
     {"recording_number", recording_number, METH_NOARGS, nullptr},
     {"run_path", run_path, METH_NOARGS, nullptr},
+    {"capture_path", capture_path, METH_NOARGS, nullptr},
     {"summary", summary, METH_NOARGS, nullptr},
     {"set_tag", set_pair<stepscope_tag>, METH_VARARGS, nullptr},
     {"set_property", set_pair<stepscope_host_property>, METH_VARARGS, nullptr},

@@ -50,7 +50,9 @@ PyObject* call_outermost(PyObject* function, PyObject* args, PyObject* keywords)
   if (PyErr_Occurred() != nullptr) return nullptr;
   if (!runs) return real_jit_call(function, args, keywords);
 
-  JitCall call{.name = auto_on() ? name_of_jitted(function).release() : nullptr};
+  JitCall call{.name = auto_on() ? name_of_jitted(function).release() : nullptr,
+               .function = function,
+               .keywords = keywords};
   const bool begun = call.name == nullptr || auto_listeners.before_jit_call(call);
   PyObject* result = begun ? real_jit_call(function, args, keywords) : nullptr;
   if (result != nullptr && !watch_jax_result(result, true)) Py_CLEAR(result);

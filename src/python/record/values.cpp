@@ -9,6 +9,7 @@ namespace {
 
 PyObject* item_name = nullptr;
 PyObject* shape_name = nullptr;
+PyObject* own_metrics = nullptr;  // a set of their names, once a trainer's are recorded too
 
 bool reject(PyObject* error, PyObject* name, PyObject* value) {
   PyErr_Clear();
@@ -89,7 +90,25 @@ PyObject* metric(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
       !read_reduce(how, kind)) {
     return nullptr;
   }
+  constexpr Py_ssize_t kMostNames = 1024;
+  if (own_metrics != nullptr && PySet_GET_SIZE(own_metrics) < kMostNames &&
+      PySet_Add(own_metrics, name) != 0)
+    return nullptr;
   return record(name, unit, kind, value);
+}
+
+PyObject* expect_trainer_metrics(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (own_metrics == nullptr) own_metrics = PySet_New(nullptr);
+  return own_metrics != nullptr ? Py_NewRef(Py_None) : nullptr;
+}
+
+// A name that the program records itself stays the program's.
+PyObject* trainer_metric(PyObject* /*module*/, PyObject* args) {
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  if (PyArg_ParseTuple(args, "UO", &name, &value) == 0) return nullptr;
+  if (own_metrics == nullptr || PySet_Contains(own_metrics, name) == 1) Py_RETURN_NONE;
+  return record(name, nullptr, format::SeriesKind::metric, value);
 }
 
 PyObject* work(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
@@ -114,7 +133,9 @@ PyObject* event(PyObject* /*module*/, PyObject* args, PyObject* keywords) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 4> value_functions{{
+std::array<PyMethodDef, 6> value_functions{{
+    {"expect_trainer_metrics", expect_trainer_metrics, METH_NOARGS, nullptr},
+    {"trainer_metric", trainer_metric, METH_VARARGS, nullptr},
     {"metric", as_method(metric), METH_FASTCALL | METH_KEYWORDS,
      "metric(name, value, unit=None, *, reduce='last')\n--\n\n"
      "Record a number for the current step. The last one wins, unless reduce is 'sum'."},

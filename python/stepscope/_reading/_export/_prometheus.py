@@ -85,8 +85,9 @@ def _samples(job: Job, rank: int) -> Iterator[_Sample]:
         for statistic in ("mean", "p50", "p99", "max"):
             seconds = steps[f"{statistic}_ns"] / 1e9
             yield "step_duration_seconds", {**name, "statistic": statistic}, seconds
-        for work in steps["work"]:
-            yield "work_per_second", {**name, "unit": work["unit"]}, work["per_second"]
+        own = {work["unit"]: work["per_second"] for work in steps["work"]}
+        for unit, rate in (steps["throughput"] | own).items():
+            yield "work_per_second", {**name, "unit": unit}, rate
     for row in summary["tree"]:
         if row["depth"] == 0 and row["step_name"] in counts:
             labels = {"step_name": row["step_name"], "thread": row["thread"], "scope": row["name"]}

@@ -1,0 +1,65 @@
+#include "python/auto/inputs.hpp"
+
+#include "python/auto/torch_calls.hpp"
+
+namespace stepscope::python {
+namespace {
+
+constexpr int kMostLookedAt = 16;
+constexpr int kDeepestInput = 2;
+
+bool is_named_ids(PyObject* name) {
+  return name != nullptr && PyUnicode_Check(name) &&
+         PyUnicode_CompareWithASCIIString(name, "input_ids") == 0;
+}
+
+// A dict, or the one inside a tokenizer's result. It is borrowed, and may be null.
+PyObject* dict_in(PyObject* value) {
+  if (PyDict_Check(value)) return value;
+  if (std::string_view(Py_TYPE(value)->tp_name) != "BatchEncoding") return nullptr;
+  const Owned fields(PyObject_GenericGetDict(value, nullptr));
+  PyObject* data = fields ? PyDict_GetItemString(fields.get(), "data") : nullptr;
+  PyErr_Clear();
+  return data != nullptr && PyDict_Check(data) ? data : nullptr;
+}
+
+}  // namespace
+
+void Inputs::add(PyObject* name, PyObject* value, int depth) {
+  if (is_plain_tensor(value)) {
+    if (first == nullptr && depth == 0) first = value;
+    if (++looked_at_ <= kMostLookedAt) add_tensor(value, is_named_ids(name));
+  } else if (depth == kDeepestInput) {
+    return;
+  } else if (PyTuple_Check(value) || PyList_Check(value)) {
+    for (Py_ssize_t at = 0; at < std::min<Py_ssize_t>(Py_SIZE(value), kMostLookedAt); ++at)
+      add(nullptr, PySequence_Fast_GET_ITEM(value, at), depth + 1);
+  } else if (PyObject* dict = dict_in(value)) {
+    PyObject* item = nullptr;
+    for (Py_ssize_t at = 0; at < kMostLookedAt && PyDict_Next(dict, &at, &name, &item) != 0;)
+      add(name, item, depth + 1);
+  }
+}
+
+void Inputs::add_tensor(PyObject* tensor, bool is_named_ids) {
+  static PyObject* const key = PyUnicode_InternFromString("shape");
+  const Owned shape = attribute(tensor, key);
+  if (!shape || !PyTuple_Check(shape.get()) || PyTuple_GET_SIZE(shape.get()) == 0) return;
+  watch::FlopCounts::Size own;
+  for (Py_ssize_t axis = 0; axis < PyTuple_GET_SIZE(shape.get()); ++axis) {
+    PyObject* extent = PyTuple_GET_ITEM(shape.get(), axis);
+    if (!PyLong_CheckExact(extent)) return;  // it is being traced
+    (axis == 0 ? own.rows : own.length) *= PyLong_AsDouble(extent);
+  }
+  if (own.rows * own.length == 0) return;
+  const bool joins = batch != nullptr && own.rows == size.rows;
+  if (joins) size.length += own.length;
+  if (batch != nullptr && !is_named_ids) return;
+  if (!joins) size = own;
+  batch = tensor;
+  are_ids = is_named_ids;
+  dimensions = static_cast<int>(PyTuple_GET_SIZE(shape.get()));
+  elements = own.rows * own.length;
+}
+
+}  // namespace stepscope::python

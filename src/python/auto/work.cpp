@@ -1,0 +1,291 @@
+#include "python/auto/work.hpp"
+
+#include <cmath>
+#include <deque>
+#include <utility>
+
+#include "format/found_work.hpp"
+#include "os/process.hpp"
+#include "python/auto/torch_calls.hpp"
+
+namespace stepscope::python {
+
+// With one kind of input.
+struct Work::Model {
+  Owned alive;  // a weak reference, as another may come to have its address
+  uint64_t bit = 0;
+  double samples_in_a_row = 0;
+  double tokens_in_an_element = 0;
+  int each_pass_has_a_batch = 0;
+  int has_flops = 0;
+  int patience = 1;
+  bool has_trained = false;
+  std::array<Counts, 2> counts;  // without gradients, and with them
+};
+
+namespace {
+
+constexpr size_t kMostKindsOfPass = 256;
+
+PyObject* describe_batch = nullptr;
+PyObject* begin_count = nullptr;
+PyObject* end_count = nullptr;
+int count_patience = 1;
+bool count_is_spoiled = false;
+bool training_is_uncountable = false;
+
+bool refers_to(const Owned& reference, PyObject* object) {
+  return reference && Owned(PyObject_CallNoArgs(reference.get())).get() == object;
+}
+
+Owned weak_reference(PyObject* object) {
+  Owned reference(PyWeakref_NewRef(object, nullptr));
+  if (!reference) PyErr_Clear();
+  return reference;
+}
+
+// Null if there are too many, or with an exception.
+Work::Model* find_model(PyObject* object, const Inputs& inputs) {
+  // Never destroyed, as threads may run while the process exits.
+  static auto& models = *new std::deque<Work::Model>;
+  static auto& by_key = *new std::map<std::pair<PyObject*, int>, Work::Model*>;
+  const std::pair key(object, inputs.are_ids ? -inputs.dimensions : inputs.dimensions);
+  if (const auto known = by_key.find(key);
+      known != by_key.end() && (!known->second->alive || refers_to(known->second->alive, object)))
+    return known->second;
+  if (models.size() >= kMostKindsOfPass) return nullptr;
+  const Owned facts(PyObject_CallFunctionObjArgs(describe_batch, object, inputs.batch,
+                                                 inputs.are_ids ? Py_True : Py_False, nullptr));
+  Work::Model model{.alive = facts ? weak_reference(object) : nullptr,
+                    .bit = uint64_t{1} << models.size() % 64};
+  if (!facts ||
+      PyArg_ParseTuple(facts.get(), "ddppi", &model.samples_in_a_row, &model.tokens_in_an_element,
+                       &model.each_pass_has_a_batch, &model.has_flops, &model.patience) == 0)
+    return nullptr;
+  count_patience = model.patience;
+  return by_key[key] = &models.emplace_back(std::move(model));
+}
+
+bool count_if_due(Work::Pass& pass, PyObject* model) {
+  if (pass.counts == nullptr || pass.counts->failed || (pass.trains && training_is_uncountable) ||
+      !pass.counts->flops.is_due(pass.size, count_patience))
+    return true;
+  pass.counted_from = os::monotonic_ns();
+  const Owned begun(PyObject_CallOneArg(begin_count, model));
+  pass.is_counted = begun.get() == Py_True;
+  if (pass.is_counted) count_is_spoiled = false;
+  return begun != nullptr;
+}
+
+PyObject* set_work_helpers(PyObject* /*module*/, PyObject* args) {
+  if (PyArg_ParseTuple(args, "OOO", &describe_batch, &begin_count, &end_count) == 0) return nullptr;
+  Py_INCREF(args);  // keeps them for good
+  if (describe_batch == Py_None) describe_batch = nullptr;
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 2> work_functions{{
+    {"set_work_helpers", set_work_helpers, METH_VARARGS, nullptr},
+}};
+
+}  // namespace
+
+void record_work(const format::Series& series, double amount) {
+  if (amount == 0) return;
+  stepscope_host_value({series.name.data(), series.name.size()},
+                       {series.unit.data(), series.unit.size()}, static_cast<int>(series.kind),
+                       amount);
+}
+
+void spoil_flop_count() { count_is_spoiled = true; }
+
+void Work::Batch::record() {
+  record_work(format::kFoundSamples, std::exchange(samples, 0));
+  record_work(format::kFoundTokens, std::exchange(tokens, 0));
+}
+
+void Work::note_step(const PyObject* name) {
+  if (recording_ != auto_recording && closures == 0) {
+    *this = {};
+    recording_ = auto_recording;
+  }
+  ++steps_begun_;
+  step_name_ = name;
+  inferred_in_step_ = false;
+}
+
+bool Work::take_fetch() {
+  if (unused_fetches_ == 0) return false;
+  --unused_fetches_;
+  return true;
+}
+
+bool Work::is_new_batch(const Model& model, PyObject* tensor) {
+  const bool is_unfetched = fetches_ && !take_fetch();
+  const bool is_again = (is_unfetched || closures > 0) && refers_to(last_batch_, tensor);
+  if (fetches_ || closures > 0) last_batch_ = weak_reference(tensor);
+  if (lead_ == nullptr) lead_ = &model;
+  // A GAN shows its discriminator the fakes too.
+  return !is_again && (!has_several_optimizers_ || (lead_ == &model && !is_unfetched));
+}
+
+bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                      const Inputs& inputs, Pass& pass) {
+  if (describe_batch == nullptr ||
+      (call.helper && (!call.is_compiled || inputs.batch == nullptr)) || loop.request.model != 0 ||
+      loop.rule().is_in_rollout())
+    return true;
+  Model* known = inputs.batch != nullptr ? find_model(model, inputs) : nullptr;
+  if (PyErr_Occurred() != nullptr) return false;
+  // Evaluation may leave gradients on. A frozen part of a model may be in eval mode for good.
+  const bool was_switched = backward_passes_ == 0 || (known != nullptr && known->has_trained);
+  pass.trains = call.with_gradients && (call.training || !was_switched);
+  if (pass.trains && round_.is_over) round_ = {.is_over = false};
+  if (known == nullptr) {
+    round_.has_all_flops = round_.has_all_flops && !pass.trains;
+    return true;
+  }
+  pass.size = inputs.size;
+  pass.backward_passes = backward_passes_;
+  if (known->has_flops != 0) pass.counts = &known->counts.at(call.with_gradients ? 1 : 0);
+  Batch batch{known->samples_in_a_row * inputs.size.rows,
+              known->tokens_in_an_element * inputs.elements};
+
+  if (!pass.trains) {
+    const bool is_marked = stepscope_host_program_marks() != 0;
+    // A teacher's pass, in a training step.
+    if (is_marked ? step_name_ == training_name_ : loop.driven && loop.rule().is_amid_training()) {
+      pass.counts = nullptr;
+    } else if (const bool is_first = !std::exchange(inferred_in_step_, true);
+               take_fetch() || is_first || (!is_marked && !loop.driven)) {
+      batch.record();
+    }
+    return true;
+  }
+  known->has_trained = known->has_trained || call.training;
+  if (known->each_pass_has_a_batch != 0) {
+    batch.record();
+  } else if (round_.models == 0 && is_new_batch(*known, inputs.batch)) {
+    round_.batch = batch;
+  }
+  if (round_.models == 0) round_.size = {inputs.size.rows, 0};
+  round_.size.length += inputs.size.length * inputs.size.rows / round_.size.rows;
+  round_.models |= known->bit;
+  round_.backward_passes = 0;
+  return true;
+}
+
+bool Work::before_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                       const Inputs& inputs, Pass& pass) {
+  return place_pass(loop, model, call, inputs, pass) && count_if_due(pass, model);
+}
+
+bool Work::note_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                     const Inputs& inputs) {
+  Pass pass;
+  return place_pass(loop, model, call, inputs, pass) && after_pass(pass, Py_None) != nullptr;
+}
+
+// Python gives a number, None if this pass would not do, or False if none will.
+std::optional<double> Work::flops_of(const Pass& pass, PyObject* subject, PyObject*& result) {
+  if (pass.is_counted) {
+    HeldError error;
+    error.take();
+    const bool is_whole = result != nullptr && !count_is_spoiled;
+    const Owned flops(PyObject_CallFunctionObjArgs(end_count, is_whole ? subject : Py_Ellipsis,
+                                                   pass.trains ? Py_True : Py_False, nullptr));
+    error.take();
+    if (!error.give_back()) Py_CLEAR(result);
+    pass.counts->failed = flops.get() == Py_False;
+    training_is_uncountable = training_is_uncountable || (pass.counts->failed && pass.trains);
+    if (flops && PyFloat_Check(flops.get())) {
+      pass.counts->flops.add(pass.size, PyFloat_AS_DOUBLE(flops.get()));
+      // The step is ours, unless it is one of the warm-up anyway.
+      if (steps_begun_ > 1) {
+        record_work({format::kOwnPause, "ns", format::SeriesKind::change},
+                    static_cast<double>(os::monotonic_ns() - pass.counted_from));
+      }
+    }
+  }
+  return pass.counts != nullptr && !pass.counts->failed ? pass.counts->flops.estimate(pass.size)
+                                                        : std::nullopt;
+}
+
+void Work::record_flops() {
+  const double flops = std::exchange(round_.flops, 0);
+  if (round_.has_all_flops && !training_is_uncountable) record_work(format::kFoundFlops, flops);
+}
+
+PyObject* Work::after_pass(const Pass& pass, PyObject* result) {
+  const std::optional<double> flops = flops_of(pass, result, result);
+  if (result == nullptr) return nullptr;
+  if (!pass.trains) {
+    record_work(format::kFoundFlops, std::round(flops.value_or(0)));
+    return result;
+  }
+  round_.flops += std::round(flops.value_or(0));
+  round_.has_all_flops = round_.has_all_flops && flops;
+  if (pass.backward_passes != backward_passes_) record_flops();  // it held its backward pass
+  return result;
+}
+
+bool Work::before_backward(const Loop& loop, Pass& pass) {
+  constexpr int kMostInARound = 8;
+  if (round_.models == 0 || !round_.has_all_flops || loop.forwards > 0) return true;
+  // With the same modules, a generator's backward pass goes further than a discriminator's.
+  const std::tuple key(round_.models, std::min(round_.backward_passes++, kMostInARound),
+                       has_several_optimizers_ ? last_optimizer_ : 0);
+  pass.trains = true;
+  pass.size = round_.size;
+  if (backward_counts_.size() < kMostKindsOfPass || backward_counts_.contains(key))
+    pass.counts = &backward_counts_[key];
+  return count_if_due(pass, Py_None);
+}
+
+PyObject* Work::after_backward(const Pass& pass, PyObject* roots, bool accumulates,
+                               PyObject* result) {
+  const std::optional<double> flops = flops_of(pass, roots, result);
+  if (result == nullptr) return nullptr;
+  round_.flops += std::round(flops.value_or(0));
+  round_.has_all_flops = round_.has_all_flops && (flops || !pass.trains);
+  if (!accumulates) return result;
+  ++backward_passes_;
+  training_name_ = step_name_;
+  round_.is_over = true;
+  if (pass.trains) record_flops();
+  awaiting_update_.samples += std::exchange(round_.batch.samples, 0);
+  awaiting_update_.tokens += std::exchange(round_.batch.tokens, 0);
+  if (!has_several_optimizers_) awaiting_update_.record();
+  return result;
+}
+
+// Of several optimizers, the batches are those of the first.
+void Work::note_update(watch::StepRule::Id optimizer) {
+  if (first_optimizer_ == 0 || optimizer == second_optimizer_) {
+    first_optimizer_ = optimizer;
+    has_several_optimizers_ = false;
+  }
+  if (optimizer == first_optimizer_) {
+    second_optimizer_ = 0;
+    awaiting_update_.record();
+  } else {
+    if (second_optimizer_ == 0) second_optimizer_ = optimizer;
+    has_several_optimizers_ = true;
+    awaiting_update_ = {};
+  }
+  // The gradients may have come from autograd.grad().
+  if (!round_.is_over && round_.backward_passes > 0) {
+    if (optimizer == first_optimizer_) round_.batch.record();
+    record_flops();
+    round_.is_over = true;
+  }
+  last_optimizer_ = optimizer;
+  lead_ = nullptr;
+  last_batch_ = nullptr;
+}
+
+bool add_work(PyObject* module) {
+  return PyModule_AddFunctions(module, work_functions.data()) == 0;
+}
+
+}  // namespace stepscope::python

@@ -1,0 +1,104 @@
+// The samples, tokens and FLOPs of PyTorch's passes, by the rules of docs/throughput.md.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "format/records.hpp"
+#include "python/auto/inputs.hpp"
+#include "watch/step_rule.hpp"
+
+namespace stepscope::python {
+
+class Loop;
+
+void record_work(const format::Series& series, double amount);
+
+// One thread's. A round is the passes that lead to one backward pass, and so has one batch.
+// Functions that return false have set an exception.
+class Work {
+ public:
+  struct Counts {
+    watch::FlopCounts flops;
+    bool failed = false;
+  };
+  struct Model;
+
+  // A call in progress. It has no destructor, as it lives across that call.
+  struct Pass {
+    Counts* counts = nullptr;
+    watch::FlopCounts::Size size;
+    bool trains = false;
+    bool is_counted = false;
+    int64_t counted_from = 0;
+    uint64_t backward_passes = 0;
+  };
+
+  bool before_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                   const Inputs& inputs, Pass& pass);
+  // Of a pass whose edges are not ours, so that its FLOPs are known only if it was counted before.
+  bool note_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                 const Inputs& inputs);
+  bool before_backward(const Loop& loop, Pass& pass);
+  // These take a call's result and hand it on, null or not.
+  PyObject* after_pass(const Pass& pass, PyObject* result);
+  PyObject* after_backward(const Pass& pass, PyObject* roots, bool accumulates, PyObject* result);
+
+  void note_fetch() {
+    fetches_ = true;
+    ++unused_fetches_;
+  }
+  void note_update(watch::StepRule::Id optimizer);
+  void note_step(const PyObject* name);
+
+  int closures = 0;  // an optimizer may call one several times for a batch
+
+ private:
+  struct Batch {
+    double samples = 0;
+    double tokens = 0;
+    void record();
+  };
+  struct Round {
+    uint64_t models = 0;  // a bit for each
+    watch::FlopCounts::Size size;
+    Batch batch;
+    double flops = 0;
+    bool has_all_flops = true;
+    int backward_passes = 0;
+    bool is_over = true;
+  };
+
+  bool place_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                  const Inputs& inputs, Pass& pass);
+  bool take_fetch();
+  bool is_new_batch(const Model& model, PyObject* tensor);
+  std::optional<double> flops_of(const Pass& pass, PyObject* subject, PyObject*& result);
+  void record_flops();
+
+  uint32_t recording_ = 0;
+  Round round_;
+  Batch awaiting_update_;
+  std::map<std::tuple<uint64_t, int, watch::StepRule::Id>, Counts> backward_counts_;
+  uint64_t backward_passes_ = 0;
+
+  const Model* lead_ = nullptr;  // of the first round since the last update
+  Owned last_batch_;             // a weak reference
+  bool fetches_ = false;
+  int64_t unused_fetches_ = 0;
+
+  watch::StepRule::Id first_optimizer_ = 0;
+  watch::StepRule::Id second_optimizer_ = 0;  // the first other one, since that last stepped
+  watch::StepRule::Id last_optimizer_ = 0;
+  bool has_several_optimizers_ = false;
+
+  const PyObject* step_name_ = nullptr;  // only compared, as is the next
+  const PyObject* training_name_ = nullptr;
+  bool inferred_in_step_ = false;
+  uint64_t steps_begun_ = 0;
+};
+
+// The operators that follow do not show what the pass does, as in a graph's replay.
+void spoil_flop_count();
+
+}  // namespace stepscope::python

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace stepscope::watch {
+
+// The FLOPs of one kind of pass. Counting slows a pass, so only a few sizes of input are counted,
+// and the others are interpolated.
+class FlopCounts {
+ public:
+  struct Size {
+    double rows = 1;
+    double length = 1;  // the elements in a row
+  };
+
+  // Call before each pass. A new size must come `patience` times in a row before it is counted.
+  bool is_due(Size size, int patience);
+  void add(Size size, double flops);
+  [[nodiscard]] std::optional<double> estimate(Size size) const;
+
+ private:
+  struct Count {
+    Size size;
+    double of_a_row = 0;
+  };
+
+  std::vector<Count> counts_;
+  uint64_t passes_ = 0;
+  bool is_stale_ = false;
+  Size new_size_;
+  int times_new_ = 0;
+};
+
+}  // namespace stepscope::watch
