@@ -60,8 +60,15 @@ class BudgetMaker {
 
   void add_outside(const char* name, format::Range times, Parts parts,
                    const char* rest = kUnnamed) {
-    for (const format::Stack* stack : main_stacks(rank_.processes.at(&process_), times)) {
-      const auto ns = static_cast<double>(stack->duration);
+    const steptable::ProcessFacts& facts = rank_.processes.at(&process_);
+    const auto earlier = main_stacks(facts, {format::kLowest, times.low - 1});
+    for (const format::Stack* stack : main_stacks(facts, times)) {
+      // The last sum of a line of the loop reaches back into it. Its time is a random one of its
+      // own.
+      const bool goes_on = std::ranges::any_of(
+          earlier, [&](const auto* own) { return own->frames == stack->frames; });
+      const auto ns = static_cast<double>(
+          goes_on ? std::min(stack->duration, 2 * (stack->time - times.low)) : stack->duration);
       const std::string line = add_line(*stack, ns);
       parts[read::is_importing(*stack) ? "imports" : line] += ns;
     }

@@ -38,6 +38,13 @@ void run_detectors(Ledger& ledger, const Loop& whole) {
   find_steady_faults(ledger);
 }
 
+// glibc's allocator takes to giving pages back, and stops, in programs that have not changed.
+bool comes_and_goes_by_itself(const Finding& finding) {
+  const bool on_own_line = !finding.where.empty() && finding.text("place") != "scope";
+  return finding.kind == Kind::slowdown && finding.has("page_faults") && !on_own_line &&
+         !finding.has("holder") && finding.share < limit::kLeastRiseInFaults;
+}
+
 // `steps` are those that the window stands for. Several traces of one process have the same causes.
 void add_kernel_findings(const predict::WindowReplay& window, const Loop* steps,
                          Findings& findings) {
@@ -178,7 +185,9 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
     if (finding.kind == Kind::start_up) continue;
     const auto cost = static_cast<double>(finding.cost);
     finding.share = cost / std::max(run_ns + (finding.kind == Kind::hang ? cost : 0), 1.0);
+    if (finding.share > 0) finding.high = std::min(finding.high, std::max(1 / finding.share, 1.0));
   }
+  std::erase_if(diagnosis.findings, comes_and_goes_by_itself);
   std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::cost);
   return diagnosis;
 }

@@ -440,6 +440,14 @@ TEST_F(Diagnose, ASlowdownThatComesWithPageFaultsSaysSo) {
   EXPECT_NEAR(evidence<double>("page_faults"), 1000, 5);
 }
 
+TEST_F(Diagnose, ASmallRiseInPageFaultsIsNoFinding) {
+  EXPECT_THAT(found([](Turn& turn) {
+                turn.levels["minor_faults"] = turn.number >= 300 ? 1000 : 2;
+                if (turn.number >= 300) turn.forward += 2;
+              }),
+              ElementsAre());
+}
+
 TEST_F(Diagnose, AQuotaListsOnlyTheStepsThatItStopped) {
   EXPECT_THAT(found([](Turn& turn) {
                 if (!within(turn, 100, 112) || turn.number % 3 != 0) return;

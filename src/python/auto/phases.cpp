@@ -38,8 +38,10 @@ uint32_t register_collection(int generation, const char* more = "") {
   return stepscope_site_register(&info);
 }
 
-// Python itself collects only once its count of young objects has passed the threshold.
+// Python itself collects only once its count of young objects has passed the threshold. From 3.12
+// it does so a moment later, when some of them may be gone.
 bool was_asked_for() {
+  constexpr double kSurelyBelow = PY_MINOR_VERSION >= 12 ? 0.9 : 1;
   const auto young = [](const char* function) {
     PyObject* gc = PyDict_GetItemString(PyImport_GetModuleDict(), "gc");
     const Owned all(gc != nullptr ? PyObject_CallMethod(gc, function, nullptr) : nullptr);
@@ -49,7 +51,9 @@ bool was_asked_for() {
     return count;
   };
   const long count = young("get_count");
-  return PyGC_IsEnabled() == 0 || (count >= 0 && 2 * count < young("get_threshold"));
+  return PyGC_IsEnabled() == 0 ||
+         (count >= 0 &&
+          static_cast<double>(count) < kSurelyBelow * static_cast<double>(young("get_threshold")));
 }
 
 // It runs amid any allocation, so it runs no Python code. Collections never overlap.
