@@ -48,7 +48,7 @@ def other_steps(places: Places) -> Iterator[Result]:
         ("JAX", "jax", 256),
         ("1,000 modules", "deep", 8),
     ):
-        yield Result(f"stepscope run, {what}", *_overhead(places, kind, size, 40), "% slower")
+        yield Result(f"stepscope run, {what}", *_overhead(places, kind, size, 60), "% slower")
 
 
 def watchdog(places: Places) -> Iterator[Result]:

@@ -147,6 +147,23 @@ def disk_of_long_steps(places: Places) -> Iterator[Result]:
         yield Result("Disk, a step of 1 s", f"{how}, with the samples", each, "bytes", "<=", most)
 
 
+def disk_of_long_names(places: Places) -> Iterator[Result]:
+    """As kernels have them. A flush stands for each second's append."""
+    steps, names = 400, [f"{number:0>300}" for number in range(3000)]
+    with ss.start(places.scratch / "long-names") as recording:
+        time.sleep(2.1)  # from then on, chunks have sequels
+        for _ in range(steps):
+            with ss.step():
+                for name in names:
+                    with ss.scope(name):
+                        pass
+            ss.flush()
+    require_complete(recording.path)
+    size = sum(path.stat().st_size for path in recording.path.iterdir())
+    each = size / steps / len(names)
+    yield Result("Disk, each scope with a long name", "3,000 names of 300 bytes", each, "bytes")
+
+
 def disk(places: Places) -> Iterator[Result]:
     steps = 1000
 

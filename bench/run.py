@@ -35,6 +35,7 @@ BENCHMARKS = [
     cpp_rows.worst_scope,
     python_rows.disk,
     python_rows.disk_of_long_steps,
+    python_rows.disk_of_long_names,
     cpp_rows.memory,
     auto_rows.auto_step,
     auto_rows.other_steps,

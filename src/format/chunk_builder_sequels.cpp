@@ -15,8 +15,8 @@ constexpr size_t kLargeAppend = 4 << 10;
 constexpr size_t kLargePerNames = 2;
 
 // Names that are made anew for each step gain nothing by being kept.
-constexpr size_t kMostNames = 1 << 20;
-constexpr size_t kMostNewNames = 128 << 10;
+constexpr size_t kMostNames = 2 << 20;
+constexpr size_t kMostStrings = 8192;
 
 }  // namespace
 
@@ -26,14 +26,12 @@ bool ChunkBuilder::has_changed(size_t type) {
 
 bool ChunkBuilder::is_worth_going_on(const Status& status) {
   size_t names = 0;
-  size_t known_names = 0;
   size_t added = 0;
   for (size_t type = 0; type < kRecordTypes; ++type) {
     if (has_trait(type, trait::kNames)) names += table(type).rows.size();
-    if (has_trait(type, trait::kNames)) known_names += stored_[type].size;
     if (has_trait(type, trait::kNews)) added += table(type).rows.size() - stored_[type].size;
   }
-  if (names >= kMostNames || (in_sequel_ && names - known_names >= kMostNewNames)) return false;
+  if (names >= kMostNames || strings_.size() >= kMostStrings) return false;
   const auto tracks = static_cast<size_t>(RecordType::tracks);
   added += table(tracks).rows.size() - (has_changed(tracks) ? 0 : stored_[tracks].size);
   return status.now - base_ < kLongestChunk && header_.sequels < kMostSequels &&

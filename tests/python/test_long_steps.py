@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -184,3 +185,17 @@ def test_a_run_of_days_is_read_where_it_is_asked_for(tmp_path):
     (duration,) = ss.open(tmp_path).steps(steps=[41_000])["duration_ns"].to_pylist()
     assert why["wall_ns"] == pytest.approx(duration, rel=1e-6)
     assert "the run has train:0-59999" in command("why", tmp_path, 70_000).stderr
+
+
+def test_thousands_of_long_names_are_not_repeated_in_each_append(path):
+    names = [f"{number:0>300}" for number in range(3000)]
+    with ss.start(path):
+        time.sleep(2.1)  # from then on, chunks have sequels
+        for _ in ss.steps(range(40)):
+            for name in names:
+                with ss.scope(name):
+                    pass
+            ss.flush()
+    assert ss.open(path).scopes().num_rows >= 40 * len(names)
+    (capture,) = path.iterdir()
+    assert capture.stat().st_size < 4 * 300 * len(names)
