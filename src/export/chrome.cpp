@@ -82,6 +82,7 @@ class ChromeSink : public TraceSink {
   void add_process(uint32_t process, std::string_view name) override {
     process_ = process;
     lane_.reset();
+    reading_time_.reset();
     name_something("process_name", 0, name);
   }
 
@@ -115,7 +116,13 @@ class ChromeSink : public TraceSink {
   void count(uint32_t counter, int64_t time, double value) override {
     constexpr double kExactIntegers = 1e15;
     Line line;
-    start_event(line, R"({"ph":"C")", 0, time);
+    if (time != reading_time_) {
+      // Never the first event, as its process has been named.
+      reading_.clear();
+      start_event(reading_, R"({"ph":"C")", 0, time);
+      reading_time_ = time;
+    }
+    line.copy(reading_);
     add_text(line, counters_[counter - 1]);
     // Most readings are whole numbers, which are much quicker to spell.
     const auto whole = static_cast<int64_t>(std::abs(value) < kExactIntegers ? value : 0);
@@ -126,7 +133,7 @@ class ChromeSink : public TraceSink {
   }
 
  private:
-  [[gnu::always_inline]] void start_event(Line& line, std::string_view phase, uint32_t lane,
+  [[gnu::always_inline]] void start_event(auto& line, std::string_view phase, uint32_t lane,
                                           int64_t time) {
     if (!std::exchange(first_, false)) line.text(",");
     line.text("\n");
@@ -204,6 +211,8 @@ class ChromeSink : public TraceSink {
   Letters<64> place_{};
   std::optional<int64_t> step_;
   Letters<32> step_member_{};
+  std::optional<int64_t> reading_time_;
+  Letters<128> reading_{};
 };
 
 }  // namespace
