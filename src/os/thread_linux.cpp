@@ -1,6 +1,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,8 +12,9 @@
 
 namespace stepscope::os {
 
-int64_t thread_id() { return gettid(); }
-bool is_main_thread() { return gettid() == getpid(); }
+// glibc has functions for these calls only from 2.30.
+int64_t thread_id() { return syscall(SYS_gettid); }
+bool is_main_thread() { return thread_id() == getpid(); }
 
 std::string thread_name() {
   // A thread that nobody has named inherits the program's name.
@@ -23,7 +25,7 @@ std::string thread_name() {
 void name_this_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
 
 void wait_until_gone(int64_t thread, std::chrono::steady_clock::time_point deadline) {
-  while (thread != 0 && tgkill(getpid(), static_cast<pid_t>(thread), 0) == 0 &&
+  while (thread != 0 && syscall(SYS_tgkill, getpid(), thread, 0) == 0 &&
          std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(20));
   }

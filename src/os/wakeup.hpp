@@ -2,8 +2,6 @@
 
 #ifdef __APPLE__
 #include <mach/semaphore.h>
-#else
-#include <semaphore.h>
 #endif
 
 #include <atomic>
@@ -17,7 +15,7 @@ class Wakeup {
   Wakeup();
   Wakeup(const Wakeup&) = delete;
   Wakeup& operator=(const Wakeup&) = delete;
-  ~Wakeup();
+  ~Wakeup();  // NOLINT(performance-trivially-destructible): it is not on macOS
 
   void ring() {
     if (!rung_.exchange(true)) post();
@@ -34,7 +32,7 @@ class Wakeup {
 #ifdef __APPLE__
   semaphore_t semaphore_{};
 #else
-  sem_t semaphore_{};
+  std::atomic<uint32_t> posted_ = 0;
 #endif
   std::atomic<bool> rung_ = false;
 };
