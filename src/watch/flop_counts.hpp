@@ -18,6 +18,7 @@ class FlopCounts {
   // Call before each pass. A new size must come `patience` times in a row before it is counted.
   bool is_due(Size size, int patience);
   void add(Size size, double flops);
+  void doubt() { is_stale_ = true; }
   [[nodiscard]] std::optional<double> estimate(Size size) const;
 
  private:

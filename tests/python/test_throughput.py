@@ -53,7 +53,8 @@ def test_flops_agree_with_pytorchs_counter_and_follow_the_shapes(programs, tmp_p
     source = """
         def batch(name, size):
             if name == "resnet":
-                return {"pixel_values": torch.randn(3, 3, size, size), "labels": torch.zeros(3).long()}
+                images = torch.randn(3, 3, size, size)
+                return {"pixel_values": images, "labels": torch.zeros(3).long()}
             ids = torch.randint(99, (3, size))
             return {"labels": ids, "input_ids": ids}
 
@@ -72,7 +73,8 @@ def test_flops_agree_with_pytorchs_counter_and_follow_the_shapes(programs, tmp_p
             with ss.start(name, auto=True):
                 model, losses = train(name, sizes)
             assert losses == train(name, sizes)[1]
-            expected[name] = [counted(lambda: model(**batch(name, s)).loss.backward()) for s in sizes]
+            passes = [lambda n=n: model(**batch(name, n)).loss.backward() for n in sizes]
+            expected[name] = [*map(counted, passes)]
         print(json.dumps(expected))
         """
     result = programs.run(source, prelude=MODELS)
@@ -150,6 +152,70 @@ def test_batches_are_counted_once_in_every_kind_of_loop(programs, tmp_path):
     assert column(tmp_path / "sequence_first", "batch_tokens") == [35] * 4
 
 
+def test_odd_programs_get_right_figures_or_none_and_no_warning(programs, tmp_path):
+    result = programs.run(
+        """
+        def train(model, *inputs, before=lambda number: None):
+            optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+            for number in range(12):
+                before(number)
+                model(*inputs).sum().backward()
+                optimizer.step()
+
+        def wrapping(forward):
+            model = type("Model", (nn.Module,), {"forward": forward})()
+            model.inner, model.unused = mlp(), nn.Conv2d(1, 1, 1)
+            return model
+
+        def nested():
+            layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+            model, mask = nn.TransformerEncoder(layer, 1).eval(), torch.eye(3).flip(1)[:1] > 0
+            with torch.no_grad():
+                for _ in range(3):
+                    model(torch.ones(1, 3, 8), src_key_padding_mask=mask)
+
+        def long():
+            def forward(self, x):
+                return sum(self.inner[1](x) for _ in range(9000)) + self.inner(x)
+            train(wrapping(forward), torch.ones(5, 6))
+
+        def images():
+            train(wrapping(lambda self, x: self.inner(torch.stack(x))), [torch.ones(3, 6, 6)] * 8)
+
+        def masked():
+            train(wrapping(lambda self, mask, x: self.inner(x)), torch.eye(9), torch.ones(5, 6))
+
+        def thawed():
+            model = mlp()
+            train(model, torch.ones(5, 6), before=lambda n: model[0].requires_grad_(n > 2))
+
+        def two_parts():
+            encoder, head = mlp(), mlp()
+            with torch.no_grad():
+                for x in [torch.ones(5, 6)] * 2:
+                    head(encoder(x))
+
+        def jagged():
+            def forward(self, x):
+                return self.inner(torch.nested.as_nested_tensor([x], layout=torch.jagged)).values()
+            train(wrapping(forward), torch.ones(5, 6))
+
+        for loop in (nested, images, masked, thawed, two_parts, long, jagged):
+            with ss.start(loop.__name__, auto=True):
+                loop()
+        """,
+        prelude=MODELS,
+    )
+    assert "RecordFunction" not in result.stderr
+    assert column(tmp_path / "nested", "model_flops", "eval") is None
+    assert "too many operators" in unavailable(tmp_path / "long")["flops"]
+    assert column(tmp_path / "jagged", "model_flops") is None
+    assert column(tmp_path / "images", "batch_samples") is None
+    assert column(tmp_path / "masked", "batch_samples") == [5] * 12
+    assert column(tmp_path / "thawed", "model_flops")[::11] == [3 * 480, 5 * 480]
+    assert column(tmp_path / "two_parts", "batch_samples", "eval") == [5, None, 5, None]
+
+
 def test_a_bigger_batch_is_no_slowdown_and_the_programs_own_work_wins(programs, tmp_path):
     programs.run(
         """
@@ -160,7 +226,8 @@ def test_a_bigger_batch_is_no_slowdown_and_the_programs_own_work_wins(programs, 
 
         model = Slow(nn.Embedding(9, 4), nn.Linear(4, 1))
         optimizer = torch.optim.SGD(model.parameters(), 0.1)
-        for name, sizes in {"grows": [20] * 60 + [60] * 60, "small": [20] * 40, "own": [60] * 40}.items():
+        runs = {"grows": [20] * 60 + [60] * 60, "small": [20] * 40, "own": [60] * 40}
+        for name, sizes in runs.items():
             with ss.start(name, auto=True):
                 for size in sizes:
                     model(torch.zeros(size, 3).long()).sum().backward()
@@ -211,9 +278,10 @@ def test_compiled_code_is_counted_and_compiled_only_once(programs, path):
     result = record(
         programs,
         """
-        model = nn.Sequential(nn.Conv2d(3, 8, 3, 2), nn.MaxPool2d(2), nn.Conv2d(8, 8, 3), nn.Flatten(),
-                              nn.Linear(200, 4))
-        compiled, x = torch.compile(model, backend="aot_eager", fullgraph=True), torch.ones(2, 3, 30, 30)
+        model = nn.Sequential(nn.Conv2d(3, 8, 3, 2), nn.MaxPool2d(2), nn.Conv2d(8, 8, 3),
+                              nn.Flatten(), nn.Linear(200, 4))
+        compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+        x = torch.ones(2, 3, 30, 30)
         optimizer = torch.optim.SGD(model.parameters(), 1e-3)
         for _ in range(4):
             with torch.autocast("cpu"):
@@ -301,7 +369,8 @@ def test_jax_has_xlas_flops_with_a_scans_layers_and_is_traced_once(programs, tmp
         def loss(weights, ids, scans):
             x = weights["table"][ids]
             if scans:
-                return jax.lax.scan(lambda x, w: (jnp.tanh(x @ w), None), x, weights["layers"])[0].sum()
+                layer = lambda x, w: (jnp.tanh(x @ w), None)
+                return jax.lax.scan(layer, x, weights["layers"])[0].sum()
             for layer in weights["layers"]:
                 x = jnp.tanh(x @ layer)
             return x.sum()

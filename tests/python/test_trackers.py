@@ -37,8 +37,8 @@ def environment(folder):
     )
 
 
-def wandb_history(folder):
-    """The rows in W&B's own file, whose records follow headers of 7 bytes in blocks of 32 KiB."""
+def wandb_records(folder, part):
+    """The items in W&B's own file, whose records follow headers of 7 bytes in blocks of 32 KiB."""
     from wandb.proto.wandb_internal_pb2 import Record
 
     (file,) = folder.glob("wandb/offline-*/*.wandb")
@@ -50,7 +50,8 @@ def wandb_history(folder):
         size, kind = int.from_bytes(data[at + 4 : at + 6], "little"), data[at + 6]
         whole, at = whole + data[at + 7 : at + 7 + size], at + 7 + size
         if kind in (1, 4):
-            items, whole = Record.FromString(whole).history.item, b""
+            record, whole = Record.FromString(whole), b""
+            items = record.history.item if part == "history" else record.summary.update
             row = {i.key or ".".join(i.nested_key): json.loads(i.value_json) for i in items}
             history += [row] * bool(row)
     return history
@@ -71,11 +72,10 @@ def test_wandb_gets_figures_and_the_report_and_keeps_its_steps(programs, tmp_pat
         **environment(tmp_path),
     )
     assert "stepscope:" not in result.stderr
-    history = wandb_history(tmp_path)
-    own = [row for row in history if "own" in row]
+    own = wandb_records(tmp_path, "history")
     assert [(row["_step"], row["own"]) for row in own] == [(n, n) for n in range(300)]
     assert any("stepscope/train/mean_ms" in row for row in own)
-    last = history[-1]
+    last = {key: value for row in wandb_records(tmp_path, "summary") for key, value in row.items()}
     assert last["stepscope/step"] == 299
     assert last["stepscope/train/phases/solve (fast)_ms"] >= 10
     assert last["stepscope/train/cells_per_second"] == pytest.approx(
@@ -112,6 +112,22 @@ def test_mlflow_gets_them_through_start(programs, tmp_path, own_client):
     (folder,) = tmp_path.glob("ml/0/*/artifacts/stepscope")
     assert "stall" in [each["kind"] for each in json.loads((folder / "findings.json").read_text())]
     assert (folder / "report.html").read_text().startswith("<!")
+
+
+def test_each_run_of_a_sweep_gets_its_own_figures(programs, tmp_path):
+    source = """
+        import mlflow
+        def loop(seconds):
+            for _ in ss.steps(range(5)):
+                time.sleep(seconds)
+        with ss.start("run", log_to="mlflow"):
+            for seconds in (0.4, 0.001):
+                with mlflow.start_run() as run:
+                    loop(seconds)
+            loop(0.4)
+        print(mlflow.get_run(run.info.run_id).data.metrics["stepscope/step/max_ms"])
+        """
+    assert float(programs.run(source, prelude=LOOP, **environment(tmp_path)).stdout) < 400
 
 
 def test_a_tracker_that_hangs_or_fails_does_not_hold_the_loop(programs, tmp_path):

@@ -54,7 +54,9 @@ def _stage_of(modules: list[Any], batch: Any) -> int | None:
     return 1 if was_received and not _is_data_parallel(modules) else None
 
 
-def _describe(model: Any, batch: Any, are_ids: bool) -> tuple[float, float, bool, bool]:
+def _describe(
+    model: Any, batch: Any, are_ids: bool, in_list: bool
+) -> tuple[float, float, bool, bool]:
     is_whole = batch.dtype in (torch.int32, torch.int64)
     if not isinstance(model, torch.nn.Module):  # a compiled function
         return batch.dim() > 1, are_ids or (is_whole and batch.dim() == 2), False, True
@@ -67,6 +69,9 @@ def _describe(model: Any, batch: Any, are_ids: bool) -> tuple[float, float, bool
     is_unsure = any(vars(module).get("batch_first") is False for module in modules) and (
         batch.dim() == 3 or (has_tokens and not are_ids)
     )
+    # Detectors take a list of single images.
+    if in_list and batch.dim() == 3:
+        is_unsure = is_unsure or any(isinstance(module, torch.nn.Conv2d) for module in modules)
     has_rows = batch.dim() > 1 or (is_whole and not are_ids)
     # Their passes and backward passes do not take turns, or run on other threads.
     is_spread = isinstance(model, torch.nn.DataParallel) and len(model.device_ids) > 1
@@ -74,13 +79,15 @@ def _describe(model: Any, batch: Any, are_ids: bool) -> tuple[float, float, bool
     return share * (has_rows and not is_unsure), share * has_tokens, stage is not None, has_flops
 
 
-def describe(model: Any, batch: Any, are_ids: bool) -> tuple[float, float, bool, bool, int]:
+def describe(
+    model: Any, batch: Any, are_ids: bool, in_list: bool
+) -> tuple[float, float, bool, bool, int]:
     """This rank's samples in a row and tokens in an element; whether each pass has a batch of its
     own; whether FLOPs can be counted, and how often a new size must come for that."""
     patience = 1 if find_rank()[1] <= _MOST_RANKS_THAT_COUNT_AT_ONCE else _PATIENCE
     try:
         with torch._C.DisableTorchFunction():
-            return *_describe(model, batch, are_ids), patience
+            return *_describe(model, batch, are_ids, in_list), patience
     except Exception as error:
         give_up("torch_work", error)
         return 0, 0, False, False, patience

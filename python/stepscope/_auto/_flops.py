@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -18,36 +18,49 @@ from .._util import _patches
 from .._util._signals import raised_by_handler
 from ..frameworks._dynamo import keep_out_of
 from . import _batches, _compiles, _hardware, _operator_flops
-from ._model_state import modules_of
+from ._model_state import modules_of, note_trained
 from ._operator_flops import Shapes, Uncountable
 
 _C: Any = torch._C
 _profilers: Any = torch.autograd.profiler
 _HALVES = (torch.float16, torch.bfloat16)
 _MOST_NODES = 200
+_MOST_EVENTS = 400_000
+# The profiler prints a warning for each operator that is given a nested tensor.
+_NESTED = "nested tensors do not show their shapes"
+_NESTING = ("nested_tensor", "as_nested_tensor", "nested_tensor_from_jagged", "narrow")
 
 
 class _Count:
     def __init__(self, model: Any) -> None:
         self.model = model  # None for a backward pass
         self.thread = threading.get_ident()
-        self.is_watching = self.is_spoiled = False
-        self.entrance = _profilers._run_on_profiler_start
+        self.is_watching = self.is_spoiled = self.is_refused = False
+        self._originals: list[tuple[Any, str, Any]] = []
+
+    def _before(self, owner: Any, name: str, action: Callable[[], None]) -> None:
+        original = getattr(owner, name)
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            action()
+            return original(*args, **kwargs)
+
+        self._originals.append((owner, name, original))
+        setattr(owner, name, wrapper)
 
     def start(self) -> None:
-        def give_way() -> None:
-            spoil()
-            self.entrance()
-
         kinds = _C._profiler
         options = (True, False, False, False, False, kinds._ExperimentalConfig())  # with shapes
         config = kinds.ProfilerConfig(kinds.ProfilerState.CPU, *options)
-        _profilers._run_on_profiler_start = give_way
+        self._before(_profilers, "_run_on_profiler_start", spoil)
+        for name in _NESTING:
+            self._before(torch.nested, name, lambda: refuse(_NESTED))
         self.is_watching = True
         _C._autograd._enable_profiler_legacy(config)
 
     def stop(self) -> list[list[Any]]:
-        _profilers._run_on_profiler_start = self.entrance
+        while self._originals:
+            setattr(*self._originals.pop())
         was_watching, self.is_watching = self.is_watching, False
         is_on = was_watching and _C._autograd._profiler_enabled()
         return _C._autograd._disable_profiler_legacy() if is_on else []
@@ -67,13 +80,30 @@ def spoil() -> None:
             count.stop()
 
 
-def _note_precision(model: Any) -> None:
+def refuse(reason: str) -> None:
+    """No later pass would do either."""
+    if (count := _count) and count.thread == threading.get_ident():
+        _hardware.say_uncounted(Uncountable(reason))
+        count.is_refused = True
+        spoil()
+
+
+def _refuse_nested_tensors(modules: list[tuple[str, Any]]) -> None:
+    jagged = sys.modules.get("torch.nested._internal.nested_tensor")
+    nests = any(vars(own).get("use_nested_tensor") and not own.training for _, own in modules)
+    if getattr(jagged, "_tensor_id_counter", 0) or (nests and not torch.is_grad_enabled()):
+        raise Uncountable(_NESTED)
+
+
+def _study(model: Any) -> None:
     global _device, _dtype
     modules = modules_of(model) if isinstance(model, torch.nn.Module) else []
+    _refuse_nested_tensors(modules)
     with _C.DisableTorchFunction():
         weights = [
             each for _, own in modules for each in own._parameters.values() if each is not None
         ]
+        note_trained(model, weights)
         if weights and _dtype not in _HALVES:
             largest = max(weights, key=torch.Tensor.numel)
             _device, _dtype = largest.device, largest.dtype
@@ -128,6 +158,8 @@ def _shapes_in(result: object) -> Iterator[list[int]]:
 
 def _total(count: _Count, threads: list[list[Any]], subject: Any, trains: bool) -> float:
     _refuse_hidden_kernels()
+    if sum(map(len, threads)) > _MOST_EVENTS:
+        raise Uncountable("a pass has too many operators")
     results: Shapes = [] if count.model is None else [*_shapes_in(subject)]
     deferred = _deferred if trains else {}
     total, of_convolutions = _operator_flops.count(threads, results, deferred)
@@ -147,7 +179,7 @@ def begin(model: Any) -> bool:
             return False
         _count = _Count(model)
         if model is not None:
-            _note_precision(model)
+            _study(model)
         _count.start()
     except BaseException as error:
         if not isinstance(error, Exception) or raised_by_handler(error):
@@ -172,7 +204,7 @@ def end(subject: Any, trains: bool) -> float | bool | None:
     try:
         threads = count.stop()
         if subject is ... or count.is_spoiled:
-            return None
+            return False if count.is_refused else None
         return was_watching and _total(count, threads, subject, trains)
     except Exception as error:
         if raised_by_handler(error):
@@ -182,7 +214,7 @@ def end(subject: Any, trains: bool) -> float | bool | None:
 
 
 def install() -> None:
-    keep_out_of((_batches.describe, begin, end, spoil))
+    keep_out_of((_batches.describe, begin, end, spoil, refuse))
     _compiles.listeners["torch"] = spoil
-    _record.set_work_helpers(_batches.describe, begin, end)
-    _patches.on_undo("torch_work", lambda: _record.set_work_helpers(None, begin, end))
+    _record.set_work_helpers(_batches.describe, begin, end, refuse)
+    _patches.on_undo("torch_work", lambda: _record.set_work_helpers(None, begin, end, refuse))

@@ -26,9 +26,7 @@ def _arrays(tree: object) -> list[Any]:
 def _may_be_a_batch(array: Any) -> bool:
     is_key = (array.shape, array.dtype) == ((2,), np.uint32)
     return (
-        array.ndim > 0
-        and not is_key
-        and not jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+        array.ndim > 0 and not is_key and not jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key)
     )
 
 
@@ -40,8 +38,12 @@ class _Function:
         self.returned: list[weakref.ref[Any]] = []
         self.batch: list[int] = []  # places among the arrays that it is given
         self.carries_state = False
+        self.scans: set[int] = set()  # their lengths
+        self.executables = 0
+        self.numbers: tuple[int, ...] = ()  # the integers that it was last analysed with
+        self.numbers_are_static = False
 
-    def find_batch(self, given: list[Any], result: object) -> None:
+    def find_batch(self, given: list[Any], numbers: tuple[int, ...], result: object) -> None:
         """In its second call: what is new, or else what was not its own result."""
         self.calls += 1
         if self.calls == 1:
@@ -54,12 +56,17 @@ class _Function:
         others = [
             at for at, own in enumerate(given) if id(own) not in carried and _may_be_a_batch(own)
         ]
-        changed = [at for at in others if id(given[at]) not in before]
-        self.batch = changed or others * self.carries_state
+        # What has the shape of the state is its gradient.
+        state = {own.shape for own in given if id(own) in carried and own.ndim > 1}
+        is_gradient = any(given[at].shape in state and id(given[at]) not in before for at in others)
+        changed = [at for at in others if id(given[at]) not in before] * (not is_gradient)
+        # If an index or a key has changed, the rest may be a whole data set.
+        repeats = numbers == self.numbers and all(id(own) in carried | before for own in given)
+        self.batch = changed or others * (self.carries_state and repeats)
 
     def sizes(self, given: list[Any]) -> tuple[float, float]:
         batch = [given[at] for at in self.batch if at < len(given) and given[at].ndim]
-        if len({array.shape[0] for array in batch}) != 1:
+        if len({array.shape[0] for array in batch}) != 1 or batch[0].shape[0] in self.scans:
             return 0, 0
         ids = [array for array in batch if array.dtype.kind in "iu" and array.dtype.itemsize > 1]
         has_features = any(array.ndim > 2 for array in batch)
@@ -77,14 +84,20 @@ def _describe(
 ) -> tuple[float, float, float, bool, bool]:
     own = _functions.get(function) or _functions.setdefault(function, _Function())
     given = _arrays((args, keywords))
+    numbers = tuple(each for each in (*args, *keywords.values()) if type(each) is int)
     if own.calls < 2:
-        own.find_batch(given, result)
+        own.find_batch(given, numbers, result)
     flags = [each for each in (*args, *keywords.values()) if type(each) in (bool, str)]
-    signature = (*(array.shape for array in given), *flags)
+    signature: tuple[object, ...] = (*(array.shape for array in given), *flags)
+    executables, own.executables = own.executables, function._cache_size()
+    if own.executables > executables and signature in own.flops and numbers != own.numbers:
+        own.flops[signature + own.numbers] = own.flops.pop(signature)
+        own.numbers_are_static = True
+    signature += numbers * own.numbers_are_static
     if signature not in own.flops and len(own.flops) < _MOST_SIGNATURES:
-        own.flops[signature] = 0
+        own.flops[signature], own.numbers = 0, numbers
         try:
-            own.flops[signature] = _jax_flops.count(function, args, keywords, result)
+            own.flops[signature], own.scans = _jax_flops.count(function, args, keywords, result)
         except Exception as error:
             if raised_by_handler(error):
                 raise

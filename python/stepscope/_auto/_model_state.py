@@ -18,6 +18,7 @@ _PASSES_PER_ENTRY = 16  # what grows more slowly is taken for a cache
 _CONTAINERS = (list, dict, type(torch.nn.Module()._forward_hooks))
 
 _counted: dict[int, tuple[dict[str, int], set[str]]] = {}  # by model: sizes, and which had grown
+_trained: dict[int, int] = {}  # by model: how many parameters are not frozen
 
 
 def _sizes_on(module: Any) -> Iterator[tuple[str, int]]:
@@ -53,12 +54,22 @@ def _note_shape(modules: list[tuple[str, Any]]) -> None:
     _record.set_property("model_shape", f"{zlib.crc32(repr(shapes).encode()):x}")
 
 
+def note_trained(model: Any, weights: list[Any]) -> None:
+    """Its FLOPs change if layers are frozen or thawed."""
+    trained = sum(each is not None and each.requires_grad for each in weights)
+    if _trained.get(id(model), trained) != trained:
+        _record.recount_flops()
+    if len(_trained) < _MOST_MODULES:
+        _trained[id(model)] = trained
+
+
 def count(model: Any, passes: int) -> None:
     """At each doubling of its passes. What grew over the last two is noted."""
     try:
         with torch._C.DisableTorchFunction():
             modules = modules_of(model)
             sizes = {f"{at}.{name}": n for at, own in modules for name, n in _sizes_on(own) if n}
+            note_trained(model, [each for _, own in modules for each in own._parameters.values()])
             if not _counted and find_group():
                 _note_shape(modules)
     except Exception as error:

@@ -20,7 +20,7 @@ def _product(left: Shape, right: Shape) -> int:
 
 
 def _attention(query: Shape, key: Shape, value: Shape, times: tuple[int, int]) -> int:
-    """`times` says how many products have the width of the keys, and how many that of the values."""
+    """`times` says how many products have the width of the keys, and of the values."""
     return 2 * prod(query[:-1]) * key[-2] * (times[0] * key[-1] + times[1] * value[-1])
 
 
@@ -54,6 +54,7 @@ _CALL_OF_CONVOLUTION = re.compile(r"aten::(conv(_transpose)?[123]d|_convolution_
 # Much of a model's work may be in these, and their shapes do not say how much.
 _OPAQUE = re.compile(
     r"aten::(_cudnn_rnn|miopen_rnn|_lstm_mps|_(scaled_)?grouped_mm|_(flash|efficient)_attention_)"
+    r"|aten::_?sparse_\w*mm"
     r"|(?!aten::|prims?::|autograd::|torch::)\w+::\w*(attn|attention|gemm|matmul|linear|_mm\b)"
 )
 

@@ -254,7 +254,7 @@ class RunReader:
         for failure in summary["out_of_memory"]:
             failure["args"] = _from_json(failure["args"])
         missing = list(dict.fromkeys(summary.pop("damage") + self._missing(info, ranks)))
-        report = {
+        whole = {
             "schema_version": SCHEMA_VERSION,
             "complete": not missing,
             "missing": missing,
@@ -264,8 +264,8 @@ class RunReader:
             **summary,
             "warnings": self._warnings(missing) + summary["warnings"],
         }
-        add_mfu(report)
-        return report
+        add_mfu(whole)
+        return whole
 
     def _what_if(
         self, factors: Mapping[str, float], step_name: str | None, ranks: Numbers

@@ -38,11 +38,13 @@ def _phases(report: Json, steps: Json) -> dict[str, float]:
 
 
 def _of_report(report: Json) -> dict[str, float]:
-    figures = {}
+    figures: dict[str, float | None] = {}
     ranks = max(process["world_size"] or 1 for process in report["processes"])
     for steps in report["steps"]:
         own = {f"{unit}_per_second": ranks * rate for unit, rate in steps["throughput"].items()}
         own |= {"flops": steps["flops"], "mfu": steps["mfu"], **_phases(report, steps)}
+        own |= {f"{name}_ms": steps[f"{name}_ns"] / 1e6 for name in ("mean", "p50", "max")}
+        own["steps_per_second"] = steps["count"] * 1e9 / max(steps["busy_ns"], 1)
         own["wall_ms"] = steps["wall_mean_ns"] and steps["wall_mean_ns"] / 1e6
         figures |= {f"{steps['name']}/{key}": value for key, value in own.items() if value}
     for counter in (own for process in report["counters"] for own in process["values"]):
@@ -54,8 +56,8 @@ def _of_report(report: Json) -> dict[str, float]:
 class Figures:
     """Of one recording."""
 
-    def __init__(self, capture: str) -> None:
-        self._capture = capture
+    def __init__(self, capture: str, most_ns: int | None = None) -> None:
+        self._capture, self._most_ns = capture, most_ns
         self._known: dict[str, float] = {}
         self._read_of: dict[str, float] | None = None
         self._due = 0.0
@@ -67,8 +69,9 @@ class Figures:
 
         began = time.monotonic()
         _record.flush()
+        span = min(filter(None, (_span_ns(recent), self._most_ns)), default=None)
         with contextlib.suppress(CaptureError, OSError):  # the recorder has said what is wrong
-            self._known = _of_report(RunReader(self._capture)._report(last_ns=_span_ns(recent)))
+            self._known = _of_report(RunReader(self._capture)._report(last_ns=span))
         self._read_of = recent
         self._due = time.monotonic() + _RESTS * (time.monotonic() - began)
         return self._known

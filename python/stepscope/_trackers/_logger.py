@@ -6,6 +6,7 @@ import io
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable
 
 from .. import _record
@@ -57,6 +58,10 @@ class _Logger:
             and self._service.has_run()
         )
 
+    def _age_ns(self) -> int | None:
+        began = self._service.began_ns if self._service else None
+        return began and time.monotonic_ns() - began
+
     def _on_run(self) -> None:
         if self._thread is None:
             self._thread = threading.Thread(target=self._serve, name="stepscope-log", daemon=True)
@@ -80,7 +85,9 @@ class _Logger:
         if not (recent and self._service and self._is_on()) or recent == self._logged:
             return
         self._logged, basics = recent, _record.summary()
-        figures = Figures(_record.capture_path()).read(basics) | basics
+        read = Figures(_record.capture_path(), self._age_ns()).read(basics)
+        # In a sweep, the recorder's own figures reach back into earlier runs.
+        figures = basics | read if self._service.began_ns else read | basics
         most = max(recent, key=recent.__getitem__).removesuffix("/count")
         step = basics.get("train/step", basics[f"{most}/step"])
         self._service.log({f"stepscope/{key}": own for key, own in figures.items()}, int(step))
@@ -95,9 +102,11 @@ class _Logger:
             return
         _record.flush()
         run = RunReader(_record.run_path(), _own_attempt())
-        report = run._report()
+        report = run._report(last_ns=self._age_ns())
         text = "\n".join(render_markdown(report, Terminal(io.TextIOWrapper(io.BytesIO(), "utf-8"))))
-        self._service.log_report(report["findings"], text, as_page(run, None, report))
+        self._service.log_report(
+            report["findings"], text, as_page(run, None, None if self._age_ns() else report)
+        )
 
     def finish(self) -> None:
         """The program's run or the recording is about to end."""

@@ -16,6 +16,8 @@ _REFUSED = re.compile(r"[^\w./ -]|\.(?=[./]|$)|(?<=/)/")
 
 
 class Service(Protocol):
+    began_ns: int | None  # of a run that is not the first; on the monotonic clock
+
     def has_run(self) -> bool: ...
     def log(self, figures: dict[str, float], step: int) -> None: ...
     def log_report(self, findings: list[dict[str, Any]], text: str, page: str) -> None: ...
@@ -35,9 +37,13 @@ class Wandb:
     def __init__(self, on_run: Callable[[], None], before_finish: Callable[[], None]) -> None:
         self._wandb: Any = sys.modules["wandb"]
         self._defined_for: object = None
+        self._unsent: list[dict[str, float]] = []
+        self.began_ns: int | None = None
 
         def make(method: Any, *args: Any, **kwargs: Any) -> None:
             method(*args, **kwargs)
+            self.began_ns = time.monotonic_ns() if self._defined_for else None
+            self._unsent.clear()
             atexit.register(before_finish)  # so that it runs before W&B's own
             on_run()
 
@@ -46,9 +52,17 @@ class Wandb:
                 before_finish()
             return method(run, *args, **kwargs)
 
+        def log(method: Any, run: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+            # They join the program's own row, as one of ours would move its step on.
+            if self._unsent and isinstance(data, dict) and run is self._defined_for:
+                unsent, self._unsent = self._unsent, []
+                data = {key: own for figures in unsent for key, own in figures.items()} | data
+            return method(run, data, *args, **kwargs)
+
         kind = self._wandb.sdk.wandb_run.Run
         _wrap(kind, "__init__", make)
         _wrap(kind, "finish", finish)
+        _wrap(kind, "_log", log)  # `wandb.log` may have been bound already
         if self.has_run():
             atexit.register(before_finish)
             on_run()
@@ -61,15 +75,15 @@ class Wandb:
         if self._defined_for is not run:
             self._defined_for = run
             run.define_metric("stepscope/*", step_metric="stepscope/step")
-        # They join the program's next row, as committing one would move its step on.
-        run.log({"stepscope/step": step, **figures}, commit=False)
+        self._unsent = [{"stepscope/step": step, **figures}]
+        run.summary.update({"stepscope/step": step, **figures})
 
     def log_report(self, findings: list[dict[str, Any]], text: str, page: str) -> None:
         run = self._wandb.run
         keys = ("kind", "cause", "share", "where", "summary", "advice")
         run.summary["stepscope/findings"] = [{key: own[key] for key in keys} for own in findings]
         html = self._wandb.Html(page, inject=False, data_is_not_path=True)
-        run.log({"stepscope/report": html}, commit=False)
+        run.summary["stepscope/report"] = html
 
 
 class Mlflow:
@@ -77,7 +91,13 @@ class Mlflow:
         self._mlflow: Any = sys.modules["mlflow"]
         self._run: tuple[Any, str] | None = None  # the last that the program has made or logged to
 
+        self._last_id = ""
+        self.began_ns: int | None = None
+
         def note(client: Any, run_id: str) -> None:
+            if self._last_id not in ("", run_id):
+                self.began_ns = time.monotonic_ns()
+            self._last_id = run_id
             self._run = client, run_id
             on_run()
 
@@ -93,6 +113,7 @@ class Mlflow:
         def end(method: Any, client: Any, run_id: str, *args: Any, **kwargs: Any) -> Any:
             if self._run is not None and self._run[1] == run_id:
                 before_finish()  # at exit, a client for a cloud's storage can start no threads
+                self._run = None
             return method(client, run_id, *args, **kwargs)
 
         kind = self._mlflow.MlflowClient
@@ -123,4 +144,7 @@ class Mlflow:
         client.log_text(run_id, page, "stepscope/report.html")
 
 
-SERVICES = {"wandb": Wandb, "mlflow": Mlflow}
+SERVICES: dict[str, Callable[[Callable[[], None], Callable[[], None]], Service]] = {
+    "wandb": Wandb,
+    "mlflow": Mlflow,
+}

@@ -54,7 +54,7 @@ LASTING = {
     "multiprocessing": "an entry in the configuration that multiprocessing gives each child",
     "census": "a walk of Python's heap at a step's edge, while memory keeps growing",
     "step_on": "the functions of --step-on, jax.jit, jax.pmap and OptimizeContext.__call__",
-    "log_to": "two methods of W&B's Run or four of MlflowClient, and a thread",
+    "log_to": "three methods of W&B's Run or four of MlflowClient, and a thread",
     "torch_out_of_memory": "an observer of CUDA's out-of-memory errors",
     "torch_peaks": "four functions of torch._C that read and reset CUDA's memory statistics",
     "getrusage": "resource.getrusage, which keeps the peak that a scope has reset",

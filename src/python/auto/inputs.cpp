@@ -1,5 +1,8 @@
 #include "python/auto/inputs.hpp"
 
+#include <bit>
+#include <cmath>
+
 #include "python/auto/torch_calls.hpp"
 
 namespace stepscope::python {
@@ -28,8 +31,13 @@ PyObject* dict_in(PyObject* value) {
 void Inputs::add(PyObject* name, PyObject* value, int depth) {
   if (is_plain_tensor(value)) {
     if (first == nullptr && depth == 0) first = value;
-    if (++looked_at_ <= kMostLookedAt) add_tensor(value, is_named_ids(name));
-  } else if (depth == kDeepestInput) {
+    if (++looked_at_ <= kMostLookedAt)
+      add_tensor(value, is_named_ids(name), depth > 0 && name == nullptr);
+  } else if (depth == 0 && (PyBool_Check(value) ||
+                            (PyUnicode_Check(value) && PyUnicode_CHECK_INTERNED(value) != 0))) {
+    flags = std::rotl(flags, 7) ^ id_of(value);
+  } else if (depth == kDeepestInput ||
+             std::string_view(Py_TYPE(value)->tp_name) == "PackedSequence") {
     return;
   } else if (PyTuple_Check(value) || PyList_Check(value)) {
     for (Py_ssize_t at = 0; at < std::min<Py_ssize_t>(Py_SIZE(value), kMostLookedAt); ++at)
@@ -41,7 +49,18 @@ void Inputs::add(PyObject* name, PyObject* value, int depth) {
   }
 }
 
-void Inputs::add_tensor(PyObject* tensor, bool is_named_ids) {
+uint64_t Inputs::kind() const {
+  constexpr double kDwarfed = 8;
+  constexpr double kStepsInADoubling = 4;
+  // Beside an image's pixels, the size does not show the length of a text.
+  const double text =
+      are_ids && size.length * size.rows > kDwarfed * elements ? elements / size.rows : 1;
+  const auto length = static_cast<uint64_t>(std::lround(kStepsInADoubling * std::log2(text)));
+  return std::rotl(flags, 16) ^ length << 8 ^ static_cast<uint64_t>(dimensions) << 2 ^
+         (are_ids ? 2U : 0U) ^ (is_in_list ? 1U : 0U);
+}
+
+void Inputs::add_tensor(PyObject* tensor, bool is_named_ids, bool in_list) {
   static PyObject* const key = PyUnicode_InternFromString("shape");
   const Owned shape = attribute(tensor, key);
   if (!shape || !PyTuple_Check(shape.get()) || PyTuple_GET_SIZE(shape.get()) == 0) return;
@@ -54,7 +73,11 @@ void Inputs::add_tensor(PyObject* tensor, bool is_named_ids) {
   if (own.rows * own.length == 0) return;
   const bool joins = batch != nullptr && own.rows == size.rows;
   if (joins) size.length += own.length;
-  if (batch != nullptr && !is_named_ids) return;
+  // A square matrix before the batch is a mask, or a graph's edges.
+  const bool was_no_batch = !are_ids && !joins && dimensions == 2 &&
+                            elements == size.rows * size.rows && PyTuple_GET_SIZE(shape.get()) > 1;
+  if (batch != nullptr && !is_named_ids && !was_no_batch) return;
+  is_in_list = in_list;
   if (!joins) size = own;
   batch = tensor;
   are_ids = is_named_ids;

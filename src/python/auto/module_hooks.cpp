@@ -13,6 +13,7 @@ vectorcallfunc real_function_call = nullptr;
 bool may_be_a_pass() { return auto_on() && Loop::here().forwards == 0; }
 
 PyObject* call_module(PyObject* module, PyObject* args, PyObject* keywords) {
+  if (calls_left_in_count > 0 && !note_call_in_count()) return nullptr;
   if (!may_be_a_pass()) return real_module_call(module, args, keywords);
   return around_module(real_module_call, module, args, keywords);
 }

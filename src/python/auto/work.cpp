@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <deque>
+#include <random>
 #include <utility>
 
 #include "format/found_work.hpp"
@@ -13,7 +14,7 @@ namespace stepscope::python {
 // With one kind of input.
 struct Work::Model {
   Owned alive;  // a weak reference, as another may come to have its address
-  uint64_t bit = 0;
+  uint64_t bits = 0;
   double samples_in_a_row = 0;
   double tokens_in_an_element = 0;
   int each_pass_has_a_batch = 0;
@@ -30,9 +31,10 @@ constexpr size_t kMostKindsOfPass = 256;
 PyObject* describe_batch = nullptr;
 PyObject* begin_count = nullptr;
 PyObject* end_count = nullptr;
+PyObject* refuse_count = nullptr;
+uint64_t changes_of_models = 0;
 int count_patience = 1;
 bool count_is_spoiled = false;
-bool training_is_uncountable = false;
 
 bool refers_to(const Owned& reference, PyObject* object) {
   return reference && Owned(PyObject_CallNoArgs(reference.get())).get() == object;
@@ -48,16 +50,18 @@ Owned weak_reference(PyObject* object) {
 Work::Model* find_model(PyObject* object, const Inputs& inputs) {
   // Never destroyed, as threads may run while the process exits.
   static auto& models = *new std::deque<Work::Model>;
-  static auto& by_key = *new std::map<std::pair<PyObject*, int>, Work::Model*>;
-  const std::pair key(object, inputs.are_ids ? -inputs.dimensions : inputs.dimensions);
+  static auto& by_key = *new std::map<std::pair<PyObject*, uint64_t>, Work::Model*>;
+  const std::pair key(object, inputs.kind());
   if (const auto known = by_key.find(key);
       known != by_key.end() && (!known->second->alive || refers_to(known->second->alive, object)))
     return known->second;
   if (models.size() >= kMostKindsOfPass) return nullptr;
   const Owned facts(PyObject_CallFunctionObjArgs(describe_batch, object, inputs.batch,
-                                                 inputs.are_ids ? Py_True : Py_False, nullptr));
-  Work::Model model{.alive = facts ? weak_reference(object) : nullptr,
-                    .bit = uint64_t{1} << models.size() % 64};
+                                                 inputs.are_ids ? Py_True : Py_False,
+                                                 inputs.is_in_list ? Py_True : Py_False, nullptr));
+  std::mt19937_64 random(models.size());
+  Work::Model model{.alive = facts ? weak_reference(object) : nullptr, .bits = random()};
+  for (int halving = 0; halving < 2; ++halving) model.bits &= random();
   if (!facts ||
       PyArg_ParseTuple(facts.get(), "ddppi", &model.samples_in_a_row, &model.tokens_in_an_element,
                        &model.each_pass_has_a_batch, &model.has_flops, &model.patience) == 0)
@@ -67,24 +71,34 @@ Work::Model* find_model(PyObject* object, const Inputs& inputs) {
 }
 
 bool count_if_due(Work::Pass& pass, PyObject* model) {
-  if (pass.counts == nullptr || pass.counts->failed || (pass.trains && training_is_uncountable) ||
-      !pass.counts->flops.is_due(pass.size, count_patience))
-    return true;
+  constexpr int kMostCalls = 8192;
+  if (pass.counts == nullptr || pass.counts->failed) return true;
+  if (std::exchange(pass.counts->changes, changes_of_models) != changes_of_models)
+    pass.counts->flops.doubt();
+  if (!pass.counts->flops.is_due(pass.size, count_patience)) return true;
   pass.counted_from = os::monotonic_ns();
   const Owned begun(PyObject_CallOneArg(begin_count, model));
   pass.is_counted = begun.get() == Py_True;
   if (pass.is_counted) count_is_spoiled = false;
+  if (pass.is_counted && model != Py_None) calls_left_in_count = kMostCalls;
   return begun != nullptr;
 }
 
 PyObject* set_work_helpers(PyObject* /*module*/, PyObject* args) {
-  if (PyArg_ParseTuple(args, "OOO", &describe_batch, &begin_count, &end_count) == 0) return nullptr;
+  if (PyArg_ParseTuple(args, "OOOO", &describe_batch, &begin_count, &end_count, &refuse_count) == 0)
+    return nullptr;
   Py_INCREF(args);  // keeps them for good
   if (describe_batch == Py_None) describe_batch = nullptr;
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 2> work_functions{{
+PyObject* recount_flops(PyObject* /*module*/, PyObject* /*unused*/) {
+  ++changes_of_models;
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 3> work_functions{{
+    {"recount_flops", recount_flops, METH_NOARGS, nullptr},
     {"set_work_helpers", set_work_helpers, METH_VARARGS, nullptr},
 }};
 
@@ -95,6 +109,11 @@ void record_work(const format::Series& series, double amount) {
   stepscope_host_value({series.name.data(), series.name.size()},
                        {series.unit.data(), series.unit.size()}, static_cast<int>(series.kind),
                        amount);
+}
+
+bool note_call_in_count() {
+  return --calls_left_in_count > 0 ||
+         Owned(PyObject_CallFunction(refuse_count, "s", "a pass has too many operators"));
 }
 
 void spoil_flop_count() { count_is_spoiled = true; }
@@ -118,6 +137,14 @@ bool Work::take_fetch() {
   if (unused_fetches_ == 0) return false;
   --unused_fetches_;
   return true;
+}
+
+// An encoder and its head may each be called for one batch.
+bool Work::infers_on_new_batch(const Model& model, bool has_own_steps) {
+  const bool is_first = !std::exchange(inferred_in_step_, true);
+  if (inference_lead_ == nullptr) inference_lead_ = &model;
+  if (take_fetch()) return inference_fetches_ = true;
+  return !inference_fetches_ && (has_own_steps ? is_first : inference_lead_ == &model);
 }
 
 bool Work::is_new_batch(const Model& model, PyObject* tensor) {
@@ -156,8 +183,7 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
     // A teacher's pass, in a training step.
     if (is_marked ? step_name_ == training_name_ : loop.driven && loop.rule().is_amid_training()) {
       pass.counts = nullptr;
-    } else if (const bool is_first = !std::exchange(inferred_in_step_, true);
-               take_fetch() || is_first || (!is_marked && !loop.driven)) {
+    } else if (infers_on_new_batch(*known, is_marked || loop.driven)) {
       batch.record();
     }
     return true;
@@ -167,10 +193,14 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
     batch.record();
   } else if (round_.models == 0 && is_new_batch(*known, inputs.batch)) {
     round_.batch = batch;
+  } else if (round_.models != 0 && fetched_since_pass_ && lead_ == known && take_fetch()) {
+    round_.batch.samples += batch.samples;  // several batches' losses are summed
+    round_.batch.tokens += batch.tokens;
   }
+  fetched_since_pass_ = false;
   if (round_.models == 0) round_.size = {inputs.size.rows, 0};
   round_.size.length += inputs.size.length * inputs.size.rows / round_.size.rows;
-  round_.models |= known->bit;
+  round_.models |= known->bits;
   round_.backward_passes = 0;
   return true;
 }
@@ -189,6 +219,7 @@ bool Work::note_pass(const Loop& loop, PyObject* model, const watch::StepRule::F
 // Python gives a number, None if this pass would not do, or False if none will.
 std::optional<double> Work::flops_of(const Pass& pass, PyObject* subject, PyObject*& result) {
   if (pass.is_counted) {
+    calls_left_in_count = 0;
     HeldError error;
     error.take();
     const bool is_whole = result != nullptr && !count_is_spoiled;
@@ -197,7 +228,6 @@ std::optional<double> Work::flops_of(const Pass& pass, PyObject* subject, PyObje
     error.take();
     if (!error.give_back()) Py_CLEAR(result);
     pass.counts->failed = flops.get() == Py_False;
-    training_is_uncountable = training_is_uncountable || (pass.counts->failed && pass.trains);
     if (flops && PyFloat_Check(flops.get())) {
       pass.counts->flops.add(pass.size, PyFloat_AS_DOUBLE(flops.get()));
       // The step is ours, unless it is one of the warm-up anyway.
@@ -207,13 +237,14 @@ std::optional<double> Work::flops_of(const Pass& pass, PyObject* subject, PyObje
       }
     }
   }
+  lacks_a_round_ = lacks_a_round_ || (pass.trains && pass.counts != nullptr && pass.counts->failed);
   return pass.counts != nullptr && !pass.counts->failed ? pass.counts->flops.estimate(pass.size)
                                                         : std::nullopt;
 }
 
 void Work::record_flops() {
   const double flops = std::exchange(round_.flops, 0);
-  if (round_.has_all_flops && !training_is_uncountable) record_work(format::kFoundFlops, flops);
+  if (round_.has_all_flops && !lacks_a_round_) record_work(format::kFoundFlops, flops);
 }
 
 PyObject* Work::after_pass(const Pass& pass, PyObject* result) {
@@ -251,6 +282,8 @@ PyObject* Work::after_backward(const Pass& pass, PyObject* roots, bool accumulat
   if (!accumulates) return result;
   ++backward_passes_;
   training_name_ = step_name_;
+  inference_lead_ = nullptr;
+  inference_fetches_ = false;
   round_.is_over = true;
   if (pass.trains) record_flops();
   awaiting_update_.samples += std::exchange(round_.batch.samples, 0);

@@ -21,6 +21,7 @@ class Work {
   struct Counts {
     watch::FlopCounts flops;
     bool failed = false;
+    uint64_t changes = 0;  // of any model, when it was last used
   };
   struct Model;
 
@@ -45,7 +46,7 @@ class Work {
   PyObject* after_backward(const Pass& pass, PyObject* roots, bool accumulates, PyObject* result);
 
   void note_fetch() {
-    fetches_ = true;
+    fetches_ = fetched_since_pass_ = true;
     ++unused_fetches_;
   }
   void note_update(watch::StepRule::Id optimizer);
@@ -60,7 +61,7 @@ class Work {
     void record();
   };
   struct Round {
-    uint64_t models = 0;  // a bit for each
+    uint64_t models = 0;  // a few bits for each
     watch::FlopCounts::Size size;
     Batch batch;
     double flops = 0;
@@ -72,6 +73,7 @@ class Work {
   bool place_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
                   const Inputs& inputs, Pass& pass);
   bool take_fetch();
+  bool infers_on_new_batch(const Model& model, bool has_own_steps);
   bool is_new_batch(const Model& model, PyObject* tensor);
   std::optional<double> flops_of(const Pass& pass, PyObject* subject, PyObject*& result);
   void record_flops();
@@ -81,11 +83,15 @@ class Work {
   Batch awaiting_update_;
   std::map<std::tuple<uint64_t, int, watch::StepRule::Id>, Counts> backward_counts_;
   uint64_t backward_passes_ = 0;
+  bool lacks_a_round_ = false;  // the others would pass for a whole step
 
   const Model* lead_ = nullptr;  // of the first round since the last update
   Owned last_batch_;             // a weak reference
   bool fetches_ = false;
+  bool fetched_since_pass_ = false;
   int64_t unused_fetches_ = 0;
+  const Model* inference_lead_ = nullptr;  // since the last backward pass
+  bool inference_fetches_ = false;
 
   watch::StepRule::Id first_optimizer_ = 0;
   watch::StepRule::Id second_optimizer_ = 0;  // the first other one, since that last stepped
@@ -97,6 +103,11 @@ class Work {
   bool inferred_in_step_ = false;
   uint64_t steps_begun_ = 0;
 };
+
+// While a forward pass is counted, the calls of modules that it may still make. The profiler keeps
+// every operator in memory.
+inline int calls_left_in_count = 0;
+bool note_call_in_count();
 
 // The operators that follow do not show what the pass does, as in a graph's replay.
 void spoil_flop_count();
