@@ -65,7 +65,7 @@ void Sampling::read(Paced& paced, probe::Sample& sample, bool last) {
   const int64_t before = os::thread_cpu_ns();
   sample.now = os::monotonic_ns();
   paced.source.read(sample);
-  // One dear read, such as a driver's first, must not silence a source for minutes.
+  // One slow read, such as a driver's first, must not silence a source for minutes.
   const int64_t cost = os::thread_cpu_ns() - before;
   paced.credit_ns -= std::min(cost, 2 * std::exchange(paced.last_cost_ns, cost));
   store(sample);

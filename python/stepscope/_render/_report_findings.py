@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import _units as units
 from ._report_budget import unnamed_share
-from ._report_wall import ASK_FOR_KERNELS, is_undecided, wall_ns
+from ._report_wall import ASK_FOR_KERNELS, is_undecided, say_bound, wall_ns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +30,10 @@ _RULES = {
     "transformers": "the Trainer's, by its global step",
     "jit": "one for each call of a jitted function that repeats",
     "marks": "the program's own marks",
+}
+_OTHER_STEPS = {
+    "generate": "a generate step for each call of generate()",
+    "rollout": "a rollout step for each stretch of acting in an environment",
 }
 
 
@@ -131,7 +135,8 @@ def say_nothing_found(report: Json) -> str:
             f"No pause, stall, slowdown or leak stands out. But {units.share(unnamed, 1)} of the"
             " loop has neither a scope nor a line, and may be slow in every step."
         )
-    return "None: the run is healthy. No pause, stall, slowdown or leak stands out."
+    healthy = "None: the run is healthy. No pause, stall, slowdown or leak stands out."
+    return " ".join([healthy, *filter(None, map(say_bound, report["steps"][:1]))])
 
 
 def _warm_up(report: Json) -> Iterator[str]:
@@ -145,6 +150,7 @@ def _warm_up(report: Json) -> Iterator[str]:
 
 
 def _rules(report: Json) -> Iterator[str]:
+    is_found = any(own["step_rule"] not in (None, "", "marks") for own in report["processes"])
     rules = {
         f"one for each call of {process['step_on']}"
         if process["step_on"]
@@ -152,6 +158,10 @@ def _rules(report: Json) -> Iterator[str]:
         for process in report["processes"]
         if process["step_rule"]
     }
+    names = {steps["name"] for steps in report["steps"]}
+    if _RULES["inference"] in rules and "generate" in names and "eval" not in names:
+        del rules[_RULES["inference"]]
+    rules |= {said: None for name, said in _OTHER_STEPS.items() if name in names and is_found}
     if rules:
         yield f"Steps: {'; '.join(rules)}."
 

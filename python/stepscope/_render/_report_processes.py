@@ -176,8 +176,10 @@ def say_attempts(report: Json) -> Iterator[str]:
     attempts = report["attempts"]
     if len(attempts) < 2:
         return
-    shown = "All" if report["attempt"] == "all" else f"Attempt {report['attempt']} of"
-    yield f"{shown} {len(attempts)} attempts; RUN@N or --attempt picks one, or all."
+    shown = f"Attempt {report['attempt']} of {len(attempts)}"
+    if report["attempt"] == "all":
+        shown = f"All {len(attempts)} attempts"
+    yield f"{shown}; RUN@N or --attempt picks one, or all."
     if report["attempt"] != "all" and len({each["asked_path"] for each in attempts} - {None}) > 1:
         own = attempts[report["attempt"] - 1]
         this = f", and this one is {_asked_path(report, own)}" if own["asked_path"] else ""

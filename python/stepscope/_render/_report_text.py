@@ -102,7 +102,7 @@ def _overview(report: Json, terminal: Terminal) -> Iterator[str]:
         facts.append(units.counted(hosts, "host"))
     yield from terminal.paragraph(", ".join(facts))
     for steps in report["steps"][:1]:
-        yield from terminal.paragraph(_headline(steps))
+        yield from terminal.paragraph(say_headline(steps))
     if tags := report["tags"]:
         yield terminal.line("  " + ", ".join(f"{key}={value}" for key, value in tags.items()))
     for oddity in (*say_attempts(report), *say_oddities(report)):
@@ -173,7 +173,7 @@ def _rates(steps: Json) -> list[str]:
 def _say_flops(report: Json, steps: Json) -> str:
     said = f"{units.flops(steps['flops'])} a step, or {units.flops(steps['flops_per_second'])}/s"
     said += " on each rank" * (steps["ranks"] > 1)
-    hardware = next(filter(None, (own["flops_hardware"] for own in report["processes"])), {})
+    hardware: Json = next(filter(None, (own["flops_hardware"] for own in report["processes"])), {})
     if steps["mfu"] is not None:
         return f"{said}: {units.share(steps['mfu'], 1)} of the peak (MFU)."
     if hardware.get("device", "cpu") == "cpu":
@@ -183,7 +183,7 @@ def _say_flops(report: Json, steps: Json) -> str:
     )
 
 
-def _headline(steps: Json) -> str:
+def say_headline(steps: Json) -> str:
     name = "step" if steps["name"] == "step" else f"{steps['name']} step"
     count = units.counted(steps["count"] // steps["ranks"], name)
     facts = [f"{count} of {units.duration(wall_ns(steps, 'mean'))}", *_rates(steps)[-2:]]

@@ -1,4 +1,4 @@
-"""Times an engine that fires hooks at named stages; see docs/stages.md."""
+"""Times an engine that fires hooks at named stages; see docs/instrumenting.md."""
 
 from ._timer import StageTimer
 

@@ -21,7 +21,7 @@ from .._render._report_memory import render_memory, render_memory_failures
 from .._render._report_operators import sort_operators
 from .._render._report_processes import render_processes, say_attempts
 from .._render._report_ranks import render_post_mortems, say_oddities
-from .._render._report_text import render
+from .._render._report_text import render, say_headline
 from .._render._report_wall import say_bound
 from .._render._terminal import Terminal
 
@@ -65,6 +65,7 @@ def _alert(report: Json) -> list[str]:
 def _notes(report: Json) -> list[str]:
     warnings = [warning for warning in report["warnings"] if warning not in report["missing"]]
     notes = [*say_oddities(report), *warnings, *say_attempts(report)]
+    notes += [f"{say_headline(s)}." for s in report["steps"][:1] if s["throughput"]]
     notes += [f"{s['name']}: {say_bound(s)}" for s in report["steps"][:1] if s["device"]]
     if thinned := describe_thinning(report["processes"]):
         notes.insert(0, f"Thinned: {thinned}.")

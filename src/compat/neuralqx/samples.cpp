@@ -17,7 +17,7 @@ using Number = std::optional<double>;
 constexpr std::string_view kLeading = "process_rss_bytes";
 constexpr int64_t kSoonNs = 50'000'000;
 
-// A dear source is not read at each sample. After this many rows, its reading is missing.
+// A slow source is not read at each sample. After this many rows, its reading is missing.
 constexpr int64_t kMostRowsOld = 30;
 
 class RowWriter {

@@ -6,7 +6,7 @@
 
 namespace stepscope::probe::cuda {
 
-// The header's macros hide which version a name means, so the symbols are spelled out.
+// The header's macros hide which version a name means, so the symbols are named in full.
 class Driver {
  public:
   // Null until the program has loaded and initialised it.

@@ -89,9 +89,8 @@ export class Model {
   /** @returns {number[]} the device's lag and metrics, then memory, then the other counters */
   get plotted() {
     const order = (this.data.sheet?.series ?? []).map(({ kind, name }, index) => {
-      const first = kind === "level" && name === "device lag"
-        ? -1
-        : kind === "metric" || kind === "work"
+      const first = kind === "level" && name === "device lag" ? -1 : kind === "metric" ||
+          (kind === "work" && !/^(batch_(samples|tokens)|model_flops)$/.test(name))
         ? 0
         : /(^rss|_allocated)_bytes$/.test(name)
         ? 1

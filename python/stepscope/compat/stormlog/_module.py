@@ -8,7 +8,7 @@ from . import _global
 
 
 class ProfiledModule(torch.nn.Module):
-    """Profiles each forward pass of `module` as `NAME_forward`, and lends its attributes."""
+    """Profiles each forward pass of `module` as `NAME_forward`, and passes on its attributes."""
 
     def __init__(
         self,
