@@ -1,5 +1,6 @@
 # Each target sets up what it needs, in .venv and build/.
 PYTHON ?= python3
+WHEEL_PYTHONS ?= 3.10 3.11 3.12 3.13 3.14
 CLANG ?= clang++-19
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
@@ -24,12 +25,14 @@ export UBSAN_OPTIONS := halt_on_error=1:print_stacktrace=1
 export TSAN_OPTIONS := die_after_fork=0:report_signal_unsafe=0
 
 .PHONY: demo test test-cpp test-python test-quick test-gpu test-peers test-platforms test-pythons fuzz stress
-.PHONY: lint format bench accuracy accuracy-gpu screenshot build build-gpu compile clean
+.PHONY: lint format bench accuracy accuracy-gpu transcripts screenshot wheel build build-gpu compile clean
 
-demo: .venv/build.installed
+demo: .venv/build.installed .venv/demo.installed
 	$(INSTALL) --verbose -Cbuild-dir=build/demo
-	$(BIN)/python examples/numpy_demo.py
-	$(BIN)/stepscope report runs/demo
+	$(BIN)/python tools/transcripts.py README.md
+
+wheel: .venv/wheel.installed
+	tools/build-wheels $(WHEEL_PYTHONS)
 
 # Side by side, as installing and type checking take only one core each.
 test:
@@ -123,6 +126,9 @@ bench: build .venv/bench.installed $(PEERS) build/rivals/installed
 
 accuracy: build
 	PYTHONPATH=bench $(BIN)/python -m accuracy --keep build/accuracy $(ACCURACY)
+
+transcripts: build
+	$(BIN)/python tools/transcripts.py --write README.md docs/tutorial.md
 
 screenshot: build
 	$(BIN)/python tools/screenshot.py docs/viewer.png

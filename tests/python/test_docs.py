@@ -1,5 +1,6 @@
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,31 @@ def test_each_snippet_records_a_run(programs, tmp_path, language, code):
         subprocess.run([tmp_path / "a.out"], cwd=tmp_path, check=True)
     (run,) = (tmp_path / "runs").iterdir()
     assert ss.open(run).steps().num_rows in (8, 100)
+
+
+def test_each_link_leads_to_a_page_and_a_heading():
+    broken = []
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            text = target.read_text() if anchor and target.exists() else ""
+            headings = [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+                for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+            ]
+            if not target.exists() or (anchor and anchor not in headings):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
+
+
+def test_each_cause_that_selects_advice_is_explained():
+    sources = "".join(file.read_text() for file in (ROOT / "src").rglob("*.cpp"))
+    causes = set(re.findall(r'(?:"cause", |cause == )"(\w+)"', sources))
+    assert causes - set(re.findall(r"`(\w+)`", (ROOT / "docs" / "causes.md").read_text())) == set()
+
+
+def test_the_tutorial_finds_the_line_and_proves_the_fix():
+    tool, page = ROOT / "tools" / "transcripts.py", ROOT / "docs" / "tutorial.md"
+    said = subprocess.check_output([sys.executable, tool, page], text=True)
+    assert "Where: train.py:15 log_histograms" in said
+    assert "improved" in said.lower()

@@ -21,7 +21,8 @@ def train():
 
 def test_doctor_and_the_docs_show_the_same_list():
     found = strict_json(command("doctor", "--json", STEPSCOPE_LEAVE_OUT="gc, os_exit").stdout)
-    documented = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "patches.md").read_text(), re.M)
+    cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "patches.md").read_text(), re.M)
+    documented = re.findall(r"\w+", " ".join(cells))
     assert [patch["name"] for patch in found["patches"]] == documented
     assert [patch["name"] for patch in found["patches"] if patch["left_out"]] == ["gc", "os_exit"]
     assert "torch_data (left out): " in command("doctor", STEPSCOPE_LEAVE_OUT="all").stdout
