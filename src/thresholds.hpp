@@ -201,6 +201,7 @@ constexpr double kSpillOfCost = 0.3;         // what cold caches may add to any 
 constexpr double kSpillOfRest = 0.4;         // up to this part of the other time
 constexpr double kLeastInFaults = 0.3;       // of the CPU time; most programs on a CPU have some
 constexpr double kLeastRiseInFaults = 0.12;  // of the loop; healthy programs lose up to a tenth so
+constexpr double kRiseWithinNoise = 1.15;    // of a scope, while the loop often waits for a core
 constexpr double kFaultsAtLeast = 0.5;       // of the kernel's time, which has other work too
 constexpr double kShortestForFaults = 1e9;   // ns, as that time is counted in ticks
 constexpr double kPage = 4096;

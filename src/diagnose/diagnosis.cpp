@@ -45,6 +45,18 @@ bool comes_and_goes_by_itself(const Finding& finding) {
          !finding.has("holder") && finding.share < limit::kLeastRiseInFaults;
 }
 
+// The wait for a core is shared out among the scopes by estimate, which leaves small rises behind.
+void drop_rises_within_noise(Findings& findings) {
+  double contention = 0;
+  for (const Finding& finding : findings)
+    contention += finding.kind == Kind::contention ? finding.share : 0;
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.kind == Kind::slowdown && !finding.has("holder") &&
+           2 * finding.share < contention &&
+           finding.number("after_ns") < limit::kRiseWithinNoise * finding.number("before_ns");
+  });
+}
+
 // `steps` are those that the window stands for. Several traces of one process have the same causes.
 void add_kernel_findings(const predict::WindowReplay& window, const Loop* steps,
                          Findings& findings) {
@@ -188,6 +200,7 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
     if (finding.share > 0) finding.high = std::min(finding.high, std::max(1 / finding.share, 1.0));
   }
   std::erase_if(diagnosis.findings, comes_and_goes_by_itself);
+  drop_rises_within_noise(diagnosis.findings);
   std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::cost);
   return diagnosis;
 }

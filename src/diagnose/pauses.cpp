@@ -54,13 +54,16 @@ void find(Ledger& ledger, const Pause& pause, const Times& times,
       sizes[index] += more->second;
   }
   note_sizes(finding, "pause_ns", sizes);
+  double asked_for = 0;
+  for (const steptable::Point& point : ledger.facts.counter(format::kExplicitCollections.name))
+    asked_for += point.value;
+  if (pause.role == Role::gc && asked_for > sum(sizes) / 2)
+    finding.note("cause", "explicit_collection");
   if (!column) return;
   Blame(ledger.loop, *column, 0, ledger.mask(claim)).place(finding, claim.rows);
   for (const base::Arg& arg : base::parse_args(ledger.loop.columns[*column].args)) {
     if (arg.name == "generation" && !arg.is_text && arg.value.size() == 1) {
       finding.note(arg.name, int64_t{arg.value[0] - '0'});
-    } else if (arg.name == "explicit" && pause.role == Role::gc) {
-      finding.note("cause", "explicit_collection");
     } else if (arg.name == "function" && pause.role == Role::compile) {
       finding.note(arg.name, arg.value);
     }

@@ -206,6 +206,7 @@ inline constexpr std::string_view kWrongGpuProperty = "wrong_gpu_until";
 inline constexpr uint64_t kPowerCap = 0x4;
 inline constexpr uint64_t kSlowdowns = 0x8 | 0x20 | 0x40 | 0x80;
 inline constexpr std::string_view kOwnPause = "own_pause_ns";
+inline constexpr Series kExplicitCollections{"explicit_gc_ns", "ns", SeriesKind::change};
 inline constexpr Series kLostReadings{.name = "device_readings_lost", .kind = SeriesKind::change};
 
 }  // namespace stepscope::format

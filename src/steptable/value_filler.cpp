@@ -20,7 +20,7 @@ bool is_evidence(std::string_view counter) {
       "limit_bytes",      "limit_cores",     "retries",         "utilization_percent",
       "throttle_reasons", "cpu_percent",     "held_bytes",      "mapped_bytes",
       "free_bytes",       "own_pause_ns",    "copied_bytes",    "kept_bytes",
-      "size_bytes"};
+      "size_bytes",       "explicit_gc_ns"};
   return std::ranges::any_of(kEnds, [&](const char* end) { return counter.ends_with(end); });
 }
 

@@ -45,10 +45,10 @@ void record_work_of(const JitCall& call, PyObject* args, PyObject* result) {
       return;
     if (is_settled != 0) settled_work[call.function] = work;
   }
-  record_work(format::kFoundFlops, work.flops);
+  record_amount(format::kFoundFlops, work.flops);
   if (call.step == 0 && (work.carries_state == 0 || stepscope_host_program_marks() == 0)) return;
-  record_work(format::kFoundSamples, work.samples);
-  record_work(format::kFoundTokens, work.tokens);
+  record_amount(format::kFoundSamples, work.samples);
+  record_amount(format::kFoundTokens, work.tokens);
 }
 
 bool add_jit_work(PyObject* module) {

@@ -6,6 +6,7 @@
 
 #include "os/process.hpp"
 #include "python/auto/stacks.hpp"
+#include "python/auto/work.hpp"
 #include "python/record/scopes.hpp"
 
 namespace stepscope::python {
@@ -31,8 +32,8 @@ PyObject* set_phase_scopes(PyObject* /*module*/, PyObject* by_name) {
   Py_RETURN_NONE;
 }
 
-uint32_t register_collection(int generation, const char* more = "") {
-  const std::string args = "{\"generation\": " + std::to_string(generation) + more + "}";
+uint32_t register_collection(int generation) {
+  const std::string args = "{\"generation\": " + std::to_string(generation) + "}";
   const stepscope_scope_info info{stepscope_str("gc"), stepscope_str("gc"),
                                   stepscope_str(args.c_str())};
   return stepscope_site_register(&info);
@@ -60,21 +61,24 @@ bool was_asked_for() {
 PyObject* on_collection(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
   constexpr int64_t kWorthAPlace = 2'000'000;
   static const std::array sites{register_collection(0), register_collection(1),
-                                register_collection(2),
-                                register_collection(2, ", \"explicit\": true")};
+                                register_collection(2)};
+  static bool is_explicit = false;
   static stepscope_token token = 0;
   static int64_t start = 0;
   if (count != 2 || !PyUnicode_Check(args[0]) || !PyDict_Check(args[1])) Py_RETURN_NONE;
   if (token != 0) {
     if (os::monotonic_ns() - start > kWorthAPlace) note_call(CallKind::collection);
     stepscope_scope_end(std::exchange(token, 0));
+    if (is_explicit)
+      record_amount(format::kExplicitCollections, static_cast<double>(os::monotonic_ns() - start));
   }
   // Any process collects, and that alone must not give it a capture.
   if (!auto_on() || !has_made_steps() || !is_text(args[0], "start")) Py_RETURN_NONE;
   PyObject* generation = PyDict_GetItemString(args[1], "generation");
   const long index =
       generation != nullptr && PyLong_Check(generation) ? PyLong_AsLong(generation) : 0;
-  const long site = index >= 2 && was_asked_for() ? 3 : std::clamp(index, 0L, 2L);
+  const long site = std::clamp(index, 0L, 2L);
+  is_explicit = index >= 2 && was_asked_for();
   start = os::monotonic_ns();
   token = stepscope_site_begin(sites.at(static_cast<size_t>(site)));
   Py_RETURN_NONE;

@@ -104,7 +104,7 @@ std::array<PyMethodDef, 3> work_functions{{
 
 }  // namespace
 
-void record_work(const format::Series& series, double amount) {
+void record_amount(const format::Series& series, double amount) {
   if (amount == 0) return;
   stepscope_host_value({series.name.data(), series.name.size()},
                        {series.unit.data(), series.unit.size()}, static_cast<int>(series.kind),
@@ -119,8 +119,8 @@ bool note_call_in_count() {
 void spoil_flop_count() { count_is_spoiled = true; }
 
 void Work::Batch::record() {
-  record_work(format::kFoundSamples, std::exchange(samples, 0));
-  record_work(format::kFoundTokens, std::exchange(tokens, 0));
+  record_amount(format::kFoundSamples, std::exchange(samples, 0));
+  record_amount(format::kFoundTokens, std::exchange(tokens, 0));
 }
 
 void Work::note_step(const PyObject* name) {
@@ -232,8 +232,8 @@ std::optional<double> Work::flops_of(const Pass& pass, PyObject* subject, PyObje
       pass.counts->flops.add(pass.size, PyFloat_AS_DOUBLE(flops.get()));
       // The step is ours, unless it is one of the warm-up anyway.
       if (steps_begun_ > 1) {
-        record_work({format::kOwnPause, "ns", format::SeriesKind::change},
-                    static_cast<double>(os::monotonic_ns() - pass.counted_from));
+        record_amount({format::kOwnPause, "ns", format::SeriesKind::change},
+                      static_cast<double>(os::monotonic_ns() - pass.counted_from));
       }
     }
   }
@@ -244,14 +244,14 @@ std::optional<double> Work::flops_of(const Pass& pass, PyObject* subject, PyObje
 
 void Work::record_flops() {
   const double flops = std::exchange(round_.flops, 0);
-  if (round_.has_all_flops && !lacks_a_round_) record_work(format::kFoundFlops, flops);
+  if (round_.has_all_flops && !lacks_a_round_) record_amount(format::kFoundFlops, flops);
 }
 
 PyObject* Work::after_pass(const Pass& pass, PyObject* result) {
   const std::optional<double> flops = flops_of(pass, result, result);
   if (result == nullptr) return nullptr;
   if (!pass.trains) {
-    record_work(format::kFoundFlops, std::round(flops.value_or(0)));
+    record_amount(format::kFoundFlops, std::round(flops.value_or(0)));
     return result;
   }
   round_.flops += std::round(flops.value_or(0));

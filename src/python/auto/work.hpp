@@ -12,7 +12,7 @@ namespace stepscope::python {
 
 class Loop;
 
-void record_work(const format::Series& series, double amount);
+void record_amount(const format::Series& series, double amount);
 
 // One thread's. A round is the passes that lead to one backward pass, and so has one batch.
 // Functions that return false have set an exception.
