@@ -150,6 +150,20 @@ def test_a_tracker_that_hangs_or_fails_does_not_hold_the_loop(programs, tmp_path
     assert result.stderr.count("cannot log to mlflow: OSError: the server is gone") == 1
 
 
+def test_python_may_exit_while_the_summary_is_being_read(programs):
+    source = """
+        from stepscope._trackers import _figures
+        _figures._PATIENCE = 0
+        recording = ss.start("run")
+        for _ in range(30_000):
+            ss.mark_step()
+        recording.summary()
+        time.sleep(float(os.environ["PAUSE"]))
+        """
+    for pause in (0, 0.01, 0.02, 0.04, 0.08):
+        assert programs.run(source, prelude=LOOP, PAUSE=pause).stderr == ""
+
+
 def test_a_wrong_name_and_a_program_without_a_run_are_told(programs, path):
     with pytest.raises(ValueError, match="the choices are wandb and mlflow"):
         ss.start(path, log_to="tensorboard")

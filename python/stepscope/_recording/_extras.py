@@ -52,6 +52,11 @@ def stop_trackers() -> None:
         logger.before_stop()
 
 
+def end_reading() -> None:
+    if figures := _loaded("_trackers._figures"):
+        figures.reading.end_for_good()
+
+
 def ask_for_windows() -> None:
     if os.environ.get("STEPSCOPE_TRACE_STEPS") or os.environ.get("STEPSCOPE_KERNELS"):
         from .._operators import _requests

@@ -82,6 +82,7 @@ def _is_our_command() -> bool:
 def _on_exit() -> None:
     _frameworks.at_exit()
     _extras.stop_trackers()
+    _extras.end_reading()
     # Without an exception, the recorder stops by itself later, and learns the exit status.
     if not _record.enabled():
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import time
 from typing import Any
@@ -15,8 +16,26 @@ Json = dict[str, Any]
 _STEPS = 100
 _MOST_PHASES = 12
 _PATIENCE = 1.0
+_PATIENCE_AT_EXIT = 5.0
 _RESTS = 100  # times as long as a reading took
 _MEMORY = ("_allocated_bytes", "_reserved_bytes", "_memory_used_bytes")
+
+
+class _Reading:
+    """A thread that comes back from the engine while Python is taken apart aborts the process."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        os.register_at_fork(after_in_child=self._renew)
+
+    def _renew(self) -> None:
+        self.lock = threading.RLock()
+
+    def end_for_good(self) -> None:
+        self.lock.acquire(timeout=_PATIENCE_AT_EXIT)
+
+
+reading = _Reading()
 
 
 def _span_ns(recent: dict[str, float]) -> int | None:
@@ -68,9 +87,10 @@ class Figures:
         from .._reading._run_reader import RunReader
 
         began = time.monotonic()
-        _record.flush()
         span = min(filter(None, (_span_ns(recent), self._most_ns)), default=None)
-        with contextlib.suppress(CaptureError, OSError):  # the recorder has said what is wrong
+        # The recorder has said what is wrong with the capture.
+        with reading.lock, contextlib.suppress(CaptureError, OSError):
+            _record.flush()
             self._known = _of_report(RunReader(self._capture)._report(last_ns=span))
         self._read_of = recent
         self._due = time.monotonic() + _RESTS * (time.monotonic() - began)

@@ -13,7 +13,7 @@ from .. import _record
 from .._util import _import_hook, _patches
 from .._util._ranks import current_rank
 from .._util._warnings import warn
-from ._figures import Figures
+from ._figures import Figures, reading
 from ._services import SERVICES, Service
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 30.0
@@ -77,7 +77,8 @@ class _Logger:
                 pause = min(2 * pause, _LONGEST_PAUSE)
                 continue
             self._attempt(self._log)
-            self._attempt(self._log_report)
+            with reading.lock:
+                self._attempt(self._log_report)
             ended.set()
 
     def _log(self) -> None:
