@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 
@@ -38,7 +37,7 @@ _PEAKS: dict[str, tuple[float | None, ...]] = {
 
 def _given_peak(text: str, warnings: list[str]) -> float | None:
     try:
-        if 0 < (peak := float(text)) < math.inf:
+        if 0 < (peak := float(text)) < float("inf"):
             return peak
     except ValueError:
         pass
