@@ -18,8 +18,6 @@ CXX_FILES = $(shell find include src tests bench examples -name '*.[ch]pp' -o -n
 
 SANITIZE_address := address,undefined,fuzzer-no-link
 SANITIZE_thread := thread
-# Its reader falls ever further behind a writer that ASan slows less.
-SKIP_address := |ALiveRunShowsEachStepOnce
 # Its shadow memory is resident too.
 SKIP_thread := |ResidentMemoryOfAScope
 export UBSAN_OPTIONS := halt_on_error=1:print_stacktrace=1

@@ -22,11 +22,7 @@ target_link_libraries(cpp_tests PRIVATE
 target_compile_definitions(cpp_tests PRIVATE
   CUDA_DOUBLE="$<TARGET_FILE:double_cuda>" IOKIT_DOUBLE="$<TARGET_FILE:double_iokit>")
 add_dependencies(cpp_tests double_cuda double_iokit)
-set(patience 120)
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  set(patience 1200)
-endif()
-gtest_discover_tests(cpp_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${patience})
+gtest_discover_tests(cpp_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 foreach(build enabled disabled)
   add_executable(header_${build} header_check.cpp)

@@ -48,7 +48,8 @@ def test_nothing_secret_is_stored_or_shown(tmp_path, path):
     assert process["command"][2:] == masked + ORDINARY
     assert process["tags"] == {"api_key": "***", "config": {"password": "***", "lr": 0.1}}
     assert process["ending"]["message"].startswith("ConnectionError: cannot reach s3://b?sig=*** ")
-    assert '{"from":"***","token":"the"}' in rows(ss.open(path).scopes(), "args")
+    args = [own for name, own in rows(ss.open(path).scopes(), "name", "args") if "get " in name]
+    assert args == ['{"from":"***","token":"the"}'] * 3
 
 
 def test_a_killed_process_leaves_no_argument_in_its_journal_or_tail(programs, path, journals):
