@@ -18,6 +18,9 @@ constexpr uint64_t low_bits(uint64_t value, unsigned count) {
 
 constexpr unsigned width_of(uint64_t value) { return static_cast<unsigned>(std::bit_width(value)); }
 
+// std::has_single_bit calls into libgcc, unless the build may assume a newer CPU.
+constexpr bool is_power_of_two(uint64_t value) { return value != 0 && (value & (value - 1)) == 0; }
+
 // Writes into room that the caller has made. It is plain data, so a loop can hold it in registers.
 struct BitWriter {
   static constexpr size_t kRoomPerCode = 16 + kBitPadding;

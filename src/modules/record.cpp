@@ -10,6 +10,7 @@ PyMODINIT_FUNC PyInit__record() {
   using namespace stepscope::python;
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "stepscope._record", nullptr, -1};
   recording_flag = stepscope_host_recording_number();
+  marks_flag = stepscope_host_program_marks();
   wanted_flag = stepscope_enabled_flag();
   auto_listeners = {before_marked_step, after_step_begins, note_program_scope, before_jit_call,
                     after_jit_call};

@@ -131,8 +131,8 @@ void stepscope_host_step_end_at(stepscope_token step, int64_t time) noexcept {
   end_step(step, false, unless_now(time));
 }
 
-int stepscope_host_program_marks() noexcept {
-  return Recorder::get().steps.program_marks() ? 1 : 0;
+const bool* stepscope_host_program_marks() noexcept {
+  return reinterpret_cast<const bool*>(&Steps::program_marks);
 }
 
 uint64_t stepscope_host_track() noexcept {

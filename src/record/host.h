@@ -41,8 +41,8 @@ STEPSCOPE_API stepscope_token stepscope_host_inferred_step_begin(stepscope_text 
                                                                  int64_t number,
                                                                  int64_t time) noexcept;
 STEPSCOPE_API void stepscope_host_step_end_at(stepscope_token step, int64_t time) noexcept;
-// Whether the program has made a step of its own in this recording, after which none is inferred.
-STEPSCOPE_API int stepscope_host_program_marks() noexcept;
+// Set once the program has made a step of its own in this recording, after which none is inferred.
+STEPSCOPE_API const bool* stepscope_host_program_marks() noexcept;
 
 // This thread's, or its running task's; 0 while it has recorded nothing.
 STEPSCOPE_API uint64_t stepscope_host_track() noexcept;

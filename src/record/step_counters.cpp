@@ -15,6 +15,10 @@ using probe::HostCounters;
 
 // The rest of the 0.1% is for storing what was read.
 constexpr int64_t kPausePerCost = 1250;
+// A loop whose steps are too short for a reading each gets fewer still, once it is well known.
+constexpr int64_t kManyStepsInAReading = 4;
+constexpr int64_t kStepsToKnow = 2048;
+constexpr int64_t kRarerBy = 3;
 constexpr int64_t kLongestPause = 1'000'000'000;
 
 struct Total {
@@ -61,6 +65,7 @@ HostCounters StepCounters::read(int64_t own_writes) {
 std::span<const journal::NamedValue> StepCounters::after_step(int64_t now, bool slow,
                                                               int64_t own_writes) {
   ++steps_;
+  ++all_steps_;
   if (now < due_ && !slow) return {};
 
   HostCounters current = read(own_writes);
@@ -88,13 +93,17 @@ std::span<const journal::NamedValue> StepCounters::after_step(int64_t now, bool 
   }
   add("reference_work_ns", "ns", SeriesKind::level, probe::time_reference_work());
   add("counter_window_ns", "ns", SeriesKind::change, interval);
-  add("counter_steps", "", SeriesKind::change, std::exchange(steps_, 0));
+  const int64_t steps = std::exchange(steps_, 0);
+  add("counter_steps", "", SeriesKind::change, steps);
   previous_ = current;
   previous_time_ = now;
 
   // A reading that was preempted says little about the next one's cost.
   cost_ = std::min(os::monotonic_ns() - now, 2 * cost_ + 1);
-  due_ = std::clamp(due_, now, now + kLongestPause) + cost_ * kPausePerCost;
+  const int64_t pause = cost_ * kPausePerCost;
+  const bool is_rarer =
+      all_steps_ > kStepsToKnow && interval / steps * kManyStepsInAReading < pause;
+  due_ = std::clamp(due_, now, now + kLongestPause) + (is_rarer ? kRarerBy * pause : pause);
   return values_;
 }
 

@@ -26,7 +26,8 @@ class StepCounters {
   probe::HostCounters previous_;
   int64_t previous_time_;
   int64_t cores_;
-  int64_t steps_ = 0;
+  int64_t steps_ = 0;  // since the last reading
+  int64_t all_steps_ = 0;
   int64_t due_ = 0;
   int64_t cost_ = 50'000;
   std::vector<journal::NamedValue> values_;

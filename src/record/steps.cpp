@@ -103,8 +103,8 @@ void Steps::close(Producer& producer, OpenStep step, bool withdrawn, Instant tim
 }
 
 void Steps::take_over(Producer& producer) {
-  if (program_marks()) return;
-  program_marks_ = true;
+  if (program_marks) return;
+  program_marks = true;
   while (!open_.empty() && open_.back().inferred) {
     close(producer, std::prev(open_.end()), true, now(producer));
   }
@@ -113,7 +113,7 @@ void Steps::take_over(Producer& producer) {
 uint64_t Steps::begin_inferred(Producer& producer, std::string_view name, Number number,
                                Time dated_back) {
   const std::scoped_lock lock(mutex);
-  if (program_marks()) return 0;
+  if (program_marks) return 0;
   if (!counters_) counters_.emplace(producer.shared().bytes_written);
   const uint64_t token = open(producer, name, number, 0, now(producer, dated_back));
   if (token != 0) open_.back().inferred = true;
@@ -232,7 +232,7 @@ void Steps::forget_open_steps() {
   open_.clear();
   decide_on_scopes();
   counters_.reset();
-  program_marks_ = false;
+  program_marks = false;
 }
 
 void Steps::forget_numbers() {

@@ -28,9 +28,7 @@ class Steps {
   // open, and no other begins in that recording.
   uint64_t begin_inferred(Producer& producer, std::string_view name, Number number,
                           Time dated_back);
-  [[nodiscard]] bool program_marks() const {
-    return program_marks_.load(std::memory_order_relaxed);
-  }
+  static inline constinit std::atomic<bool> program_marks = false;
 
   void keep_scopes_every(int64_t steps);
 
@@ -95,7 +93,6 @@ class Steps {
   void take_over(Producer& producer);
 
   int64_t scopes_every_ = 1;
-  std::atomic<bool> program_marks_ = false;
   std::map<std::string, Name, std::less<>> names_;
   Name other_names_;
   std::map<std::string, int64_t, std::less<>> requested_numbers_;

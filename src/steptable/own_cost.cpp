@@ -11,7 +11,7 @@ struct Prices {
 };
 constexpr Prices kNative{.scope = 45, .step = 500, .value = 150};
 constexpr Prices kPython{.scope = 250, .step = 2000, .value = 400};
-constexpr Prices kAuto{.scope = 5000, .step = 15'000, .value = 5000};
+constexpr Prices kAuto{.scope = 3000, .step = 8000, .value = 2500};
 constexpr double kCounterReading = 80'000;
 
 }  // namespace

@@ -1,8 +1,9 @@
 #include "watch/flop_counts.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
+
+#include "format/bits.hpp"
 
 namespace stepscope::watch {
 namespace {
@@ -24,7 +25,7 @@ bool are_alike(FlopCounts::Size a, FlopCounts::Size b) {
 bool FlopCounts::is_due(Size size, int patience) {
   // Layers may have been frozen or thawed. All ranks come to these passes in the same step.
   ++passes_;
-  is_stale_ = is_stale_ || (passes_ >= kFirstRecount && std::has_single_bit(passes_));
+  is_stale_ = is_stale_ || (passes_ >= kFirstRecount && format::is_power_of_two(passes_));
   if (counts_.empty() || is_stale_) return true;
   if (counts_.size() == kMostCounts ||
       std::ranges::any_of(counts_, [&](const Count& own) { return are_alike(own.size, size); })) {

@@ -139,7 +139,7 @@ void StepRule::forward_with_gradients(const Forward& call, Time start) {
     train_.in_eval_mode = !call.training;
   }
   train_.in_eval_mode = train_.in_eval_mode && !call.training;
-  train_.forward_start = sink_->now();
+  train_.forward_start = train_.start;  // only whether there was one matters
   // After a backward pass, a compiled function may be the update itself.
   train_.awaits_backward = !call.helper || train_.backward_end == 0 || seen_optimizer_;
 }
@@ -269,7 +269,8 @@ void StepRule::backward() {
 void StepRule::backward_ended() {
   if (ignores_passes() || !train_) return;
   train_.awaits_backward = false;
-  train_.backward_end = sink_->now() + kMargin;
+  // With an optimizer no step ends here, and the clock is slow to read after a pass.
+  train_.backward_end = seen_optimizer_ ? train_.start : sink_->now() + kMargin;
 }
 
 void StepRule::update(Id optimizer) {

@@ -39,6 +39,20 @@ def test_any_tensor_of_one_element_is_a_loss(path):
     ) == [2, 3, 4, 5, 6, 7, None, None, None]
 
 
+def test_a_loss_is_read_as_item_would_read_it(path):
+    def imaginary(w):
+        return torch.complex(w * 0, w * 5).conj().imag  # its sign is a flag, and not in memory
+
+    assert recorded(
+        path,
+        lambda w: (w * torch.arange(4))[3].backward(),
+        lambda w: imaginary(w).backward(),
+        lambda w: (w.double() / 3).backward(),
+        lambda w: (w * 0.1).backward(),
+        lambda w: (w * 0).backward(),
+    ) == [3, -5, 1 / 3, torch.tensor(0.1).item(), 0]
+
+
 def test_a_loss_of_shape_one_that_turns_nan_is_found(path):
     recorded(path, *[lambda w, n=n: (w * n).reshape(1).backward() for n in (1, 2, math.nan)])
     (finding,) = [f for f in report(path)["findings"] if f["kind"] == "nonfinite_metric"]

@@ -19,6 +19,7 @@ from ._adapter import Adapter, Profiler, Stream, leaves
 
 # As the host's counters do, the allocators' take under a thousandth of the time.
 _PAUSE_PER_COST = 1250
+_PAUSE_PER_COST_WITHOUT_DEVICE = 10_000  # it then only looks whether one has started
 _LONGEST_PAUSE = 1.0
 
 _adapters: list[Adapter] = []
@@ -115,11 +116,12 @@ def before_stop() -> None:
     _note_async_device()
 
 
-def _note_async_device() -> None:
+def _note_async_device() -> bool:
     for adapter in _adapters:
         if device := _ask(adapter, "async_device"):
             _record.set_property("async_device", device)
-            return
+            return True
+    return False
 
 
 def edge_stream() -> Stream | None:
@@ -175,11 +177,11 @@ def before_step_end(name: str | None, recorded: bool) -> int:
     if not recorded or (now := time.monotonic()) < _counters_due:
         return 0
     _pending.collect()
-    _note_async_device()
+    pause_per_cost = _PAUSE_PER_COST if _note_async_device() else _PAUSE_PER_COST_WITHOUT_DEVICE
     _watch_cuda_once_running()
     for adapter in _adapters:
         _ask(adapter, "read_counters")
-    pause = min((time.monotonic() - now) * _PAUSE_PER_COST, _LONGEST_PAUSE)
+    pause = min((time.monotonic() - now) * pause_per_cost, _LONGEST_PAUSE)
     _counters_due = now + pause
     return int(pause * 1e9)
 

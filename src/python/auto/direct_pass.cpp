@@ -135,6 +135,7 @@ bool watch_return(const Found& found) {
 }  // namespace
 
 bool begin_direct_pass_if_any(Loop& loop) {
+  if (!may_be_running(forward_name)) return true;
   const Found found = find_forward();
   if (!found.frame) return true;
   if (!watch_return(found) || !note_edge("forward", found.module.get())) return false;

@@ -46,7 +46,7 @@ void record_work_of(const JitCall& call, PyObject* args, PyObject* result) {
     if (is_settled != 0) settled_work[call.function] = work;
   }
   record_amount(format::kFoundFlops, work.flops);
-  if (call.step == 0 && (work.carries_state == 0 || stepscope_host_program_marks() == 0)) return;
+  if (call.step == 0 && (work.carries_state == 0 || !program_marks())) return;
   record_amount(format::kFoundSamples, work.samples);
   record_amount(format::kFoundTokens, work.tokens);
 }

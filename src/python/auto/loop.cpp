@@ -184,7 +184,7 @@ void Loop::destroy(PyObject* capsule) {
 
 bool Loop::prepare() {
   const uint32_t recording = __atomic_load_n(recording_flag, __ATOMIC_RELAXED);
-  if (recording == 0 || stepscope_host_program_marks() != 0) return false;
+  if (recording == 0 || program_marks()) return false;
   if (std::exchange(recording_, recording) != recording) {
     rule_ = StepRule(*this);
     calls_ = {};
@@ -238,7 +238,7 @@ Loop::Parameters Loop::check_parameters() {
 }
 
 bool before_marked_step() {
-  if (stepscope_host_program_marks() != 0) return true;
+  if (program_marks()) return true;
   set_rule("marks");
   return Loop::withdraw_all();
 }

@@ -65,7 +65,7 @@ class Loop final : public watch::StepRule::Sink {
   static bool withdraw_all();
 
   [[nodiscard]] bool wants_parameters() const {
-    return !rule_.has_seen_optimizer() && !driven && stepscope_host_program_marks() == 0;
+    return !rule_.has_seen_optimizer() && !driven && !program_marks();
   }
   [[nodiscard]] bool has_stepped() const { return rule_.has_stepped(); }
   [[nodiscard]] const watch::StepRule& rule() const { return rule_; }

@@ -1,9 +1,9 @@
 #include "python/auto/passes.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
+#include "format/bits.hpp"
 #include "python/auto/direct_pass.hpp"
 #include "python/auto/requests.hpp"
 #include "python/auto/turns.hpp"
@@ -45,7 +45,7 @@ void record_input_size(Loop& loop, PyObject* input) {
 
 // Python looks at the code around the pass, and ever less often in a loop that only infers.
 bool is_acting(Loop& loop, const StepRule& rule) {
-  return rule.is_free_for_rollout() && std::has_single_bit(++loop.passes_without_gradients) &&
+  return rule.is_free_for_rollout() && format::is_power_of_two(++loop.passes_without_gradients) &&
          Owned(PyObject_CallNoArgs(loop_helpers.is_acting)).get() == Py_True;
 }
 
@@ -56,7 +56,7 @@ void count_state(Loop& loop, PyObject* model) {
   auto& models = loop.passes_of_models;
   if (models.size() >= kMostModels && !models.contains(id_of(model))) return;
   const uint64_t passes = ++models[id_of(model)];
-  if (passes >= kFirst && std::has_single_bit(passes) && PyErr_Occurred() == nullptr)
+  if (passes >= kFirst && format::is_power_of_two(passes) && PyErr_Occurred() == nullptr)
     Py_XDECREF(PyObject_CallFunction(loop_helpers.count_state, "OK", model, passes));
 }
 

@@ -28,6 +28,7 @@ PyObject* set_phase_scopes(PyObject* /*module*/, PyObject* by_name) {
     // Earlier ones are kept, as a thread may be inside them.
     scopes.at(phase) = PyMapping_GetItemString(by_name, kNames.at(phase));
     if (scopes.at(phase) == nullptr) return nullptr;
+    pin_site(scopes.at(phase));
   }
   Py_RETURN_NONE;
 }

@@ -11,7 +11,6 @@ namespace {
 constexpr size_t kDeepest = 200;
 constexpr size_t kMostThreads = 256;
 constexpr size_t kMostCodes = 4096;
-constexpr uintptr_t kTagBits = 3;  // of a reference in a frame, from 3.14
 
 }  // namespace
 
@@ -48,7 +47,7 @@ bool StackReader::read(uintptr_t thread, Positions& positions) {
         !peek(frame + layout_.previous, frame)) {
       return false;
     }
-    position.code &= ~kTagBits;
+    position.code &= ~FrameLayout::kTagBits;
     if (!layout_.owner || owner < layout_.first_foreign_owner) positions.push_back(position);
   }
   return true;

@@ -1,10 +1,10 @@
 #include "python/auto/stacks.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <tuple>
 #include <utility>
 
+#include "format/bits.hpp"
 #include "journal/entries.hpp"
 #include "os/process.hpp"
 #include "python/auto/loop.hpp"
@@ -246,7 +246,7 @@ bool after_step_begins(PyObject* name) {
   const bool late = pulse.beat(reinterpret_cast<uintptr_t>(name), now);
   const int64_t pause = late || name != stacks->noted_name ? kSecond : 10 * kSecond;
   time_native_tracers(++stacks->steps);
-  if (!std::has_single_bit(stacks->steps) && now - stacks->loop_noted < pause) return true;
+  if (!format::is_power_of_two(stacks->steps) && now - stacks->loop_noted < pause) return true;
   stacks->loop_noted = now;
   stacks->noted_name = name;
   return note_loop();

@@ -179,7 +179,7 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
               known->tokens_in_an_element * inputs.elements};
 
   if (!pass.trains) {
-    const bool is_marked = stepscope_host_program_marks() != 0;
+    const bool is_marked = program_marks();
     // A teacher's pass, in a training step.
     if (is_marked ? step_name_ == training_name_ : loop.driven && loop.rule().is_amid_training()) {
       pass.counts = nullptr;

@@ -11,6 +11,9 @@ inline bool auto_on() {
   return auto_recording != 0 && auto_recording == __atomic_load_n(recording_flag, __ATOMIC_RELAXED);
 }
 
+inline const bool* marks_flag = nullptr;
+inline bool program_marks() { return __atomic_load_n(marks_flag, __ATOMIC_RELAXED); }
+
 // An outermost call of one of the program's jitted functions.
 struct JitCall {
   PyObject* name = nullptr;

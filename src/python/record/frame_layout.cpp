@@ -12,6 +12,7 @@
 #include <Python.h>
 
 #include <array>
+#include <cstring>
 
 #if PY_MINOR_VERSION == 10
 #include <frameobject.h>
@@ -48,6 +49,25 @@ std::optional<FrameLayout> frame_layout() {
 #else
   return std::nullopt;
 #endif
+}
+
+bool may_be_running(const PyObject* name) {
+  static const std::optional<FrameLayout> layout = frame_layout();
+  if (!layout) return true;
+  const auto follow = [](const void* from, size_t offset) {
+    const char* to = nullptr;
+    std::memcpy(static_cast<void*>(&to), static_cast<const char*>(from) + offset, sizeof to);
+    return to;
+  };
+  const char* frame = follow(PyThreadState_Get(), layout->top);
+  if (layout->top_is_boxed) frame = follow(frame, layout->top_in_box);
+  for (; frame != nullptr; frame = follow(frame, layout->previous)) {
+    if (layout->owner && frame[*layout->owner] >= layout->first_foreign_owner) continue;
+    const char* code = follow(frame, layout->code);
+    code -= reinterpret_cast<uintptr_t>(code) & FrameLayout::kTagBits;
+    if (reinterpret_cast<const PyCodeObject*>(code)->co_name == name) return true;
+  }
+  return false;
 }
 
 PyObject* first_argument(PyObject* frame) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 struct _object;  // NOLINT(bugprone-reserved-identifier): PyObject, without including Python.h
@@ -9,6 +10,8 @@ struct _object;  // NOLINT(bugprone-reserved-identifier): PyObject, without incl
 namespace stepscope::python {
 
 struct FrameLayout {
+  static constexpr uintptr_t kTagBits = 3;  // of a reference in a frame, from 3.14
+
   size_t top;         // in a thread's state
   bool top_is_boxed;  // it then leads to a _PyCFrame
   size_t top_in_box;
@@ -21,6 +24,10 @@ struct FrameLayout {
 
 // Nothing for an interpreter that is newer than this code.
 std::optional<FrameLayout> frame_layout();
+
+// False if this thread runs no function of that name, which is interned. Python's own way to look
+// would make an object of each frame.
+bool may_be_running(const _object* name);
 
 // A new reference to the first argument of a running function's frame, or null with no exception.
 // `f_locals` would copy all the function's variables, and keep their tensors alive.

@@ -274,6 +274,14 @@ PyObject* scope_exit(PyObject* self, bool failed) {
   Py_RETURN_NONE;
 }
 
+void pin_site(PyObject* scope) {
+  Scope& own = as_scope(scope);
+  const Text name(own.name);
+  const Text cat(own.cat);
+  const stepscope_scope_info info{.name = name, .cat = cat};
+  if (own.measures == 0) own.site = stepscope_site_register(&info);
+}
+
 void note_failure_in(PyObject* scope) {
   if (scope != nullptr && recording()) note_failed_scope(as_scope(scope).name);
 }

@@ -8,6 +8,9 @@ namespace stepscope::python {
 PyObject* scope_enter(PyObject* self, bool failed);
 PyObject* scope_exit(PyObject* self, bool failed);
 
+// For one that lasts and has no args. It then needs no search for its site.
+void pin_site(PyObject* scope);
+
 // Before a scope, which may be null, is ended by an exception.
 void note_failure_in(PyObject* scope);
 

@@ -1,8 +1,7 @@
 // step(), mark_step(), set_step(), and what steps() calls.
 #include "python/record/steps.hpp"
 
-#include <bit>
-
+#include "format/bits.hpp"
 #include "os/process.hpp"
 #include "python/record/automatic.hpp"
 #include "python/record/context_manager.hpp"
@@ -55,7 +54,7 @@ bool parse(const char* function, bool needs_number, PyObject* const* args, Py_ss
 // A framework may learn its rank only after the recording has begun.
 bool note_group_if_due() {
   constexpr uint32_t kLongestPause = 1 << 16;
-  if (!std::has_single_bit(++steps_begun) || helpers.note_group == nullptr) [[likely]] {
+  if (!format::is_power_of_two(++steps_begun) || helpers.note_group == nullptr) [[likely]] {
     return true;
   }
   if (steps_begun == 2 * kLongestPause) steps_begun = kLongestPause;
