@@ -42,6 +42,16 @@ def auto_step(places: Places) -> Iterator[Result]:
     )
 
 
+def auto_hooks(places: Places) -> Iterator[Result]:
+    """`ab` cannot resolve a few tenths of a percent here, and turns within one process can."""
+    script = Path(__file__).with_name("hook_cost.py")
+    for what, rows in (("PyTorch step", 192), ("a short step", 8)):
+        command = [sys.executable, str(script), str(rows), str(places.scratch / f"hooks-{rows}")]
+        step, added = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        measured = f"{added / 1e3:.1f} us in a step of {step / 1e6:.1f} ms"
+        yield Result(f"Hooks in turns, {what}", measured, 100 * added / step, "% slower")
+
+
 def other_steps(places: Places) -> Iterator[Result]:
     for what, kind, size in (
         ("a short step", "wide", 8),

@@ -38,6 +38,7 @@ BENCHMARKS = [
     python_rows.disk_of_long_names,
     cpp_rows.memory,
     auto_rows.auto_step,
+    auto_rows.auto_hooks,
     auto_rows.other_steps,
     auto_rows.watchdog,
     auto_rows.start_up,

@@ -56,7 +56,7 @@ void DeviceLoop::phase(const char* name, double host, double device, int kernels
   }
   if (name == nullptr) return;
   script_.scope(name, start, now_);
-  if (!is_jax) return script_.on_device(reached, done_);
+  if (!is_jax) return script_.on_device(start, reached, done_);
   if (results_are_gone && number % 8 != 7) return unseen_.push_back(now_);
   for (const int64_t time : std::exchange(unseen_, {}))
     script_.lag(time, done_, format::Lag::kLaunched | format::Lag::kAtMost);

@@ -143,11 +143,11 @@ void Script::scope(std::string_view name, int64_t from, int64_t until, std::stri
   end(until);
 }
 
-void Script::on_device(int64_t from, int64_t until) {
+void Script::on_device(int64_t begun, int64_t from, int64_t until) {
   const uint64_t id = next_id_ - format::edge::kIdStride;
   chunk_.add_ticket(id, {.number = id, .flags = format::Ticket::kOnDevice});
   chunk_.add_device_interval({.ticket = id, .start = start_ + from, .duration = until - from},
-                             start_);
+                             start_ + begun);
 }
 
 void Script::step(std::string_view name, int64_t number, int64_t from, int64_t until, bool marked) {

@@ -58,7 +58,7 @@ class Script {
   void end(int64_t time);
   void scope(std::string_view name, int64_t from, int64_t until, std::string_view cat = {});
   // Of the scope that began last.
-  void on_device(int64_t from, int64_t until);
+  void on_device(int64_t begun, int64_t from, int64_t until);
   void step(std::string_view name, int64_t number, int64_t from, int64_t until,
             bool marked = false);
   void open_step(std::string_view name, int64_t number, int64_t from, int64_t until);

@@ -25,26 +25,34 @@ void one_step() {
   const Scope unregistered("inner");
 }
 
-// Threads that record until it is destroyed.
+// Threads that record until it is destroyed. They get only so far ahead of the test, or a reader
+// that is slower than they are would never finish.
 class Background {
  public:
   explicit Background(int threads) {
     for (int i = 0; i < threads; ++i) {
       threads_.emplace_back([this](const std::stop_token& token) {
         while (!token.stop_requested()) {
-          one_step();
-          if (++steps_ % 16 == 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
+          const bool is_ahead = steps_ >= last_step_;
+          if (!is_ahead) one_step();
+          if (is_ahead || ++steps_ % 16 == 0)
+            std::this_thread::sleep_for(std::chrono::microseconds(50));
         }
       });
     }
   }
 
   void await_progress() const {
-    for (const int goal = steps_ + 40; steps_ < goal;) std::this_thread::yield();
+    const int from = steps_;
+    last_step_ = from + kLongestLead;
+    while (steps_ < from + 40) std::this_thread::yield();
   }
 
  private:
+  static constexpr int kLongestLead = 5000;
+
   std::atomic<int> steps_ = 0;
+  mutable std::atomic<int> last_step_ = kLongestLead;
   std::vector<std::jthread> threads_;
 };
 
