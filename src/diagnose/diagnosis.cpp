@@ -194,6 +194,9 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
     finding.rank = view.processes().front()->rank;
     finding.ranks = {finding.rank};
     finding.host = view.processes().front()->text("host");
+    if (const std::string_view rule = view.processes().front()->text("step_rule");
+        rule == "transformers" || rule == "lightning")
+      finding.note("trainer", std::string(rule));
     if (finding.kind == Kind::start_up) continue;
     const auto cost = static_cast<double>(finding.cost);
     finding.share = cost / std::max(run_ns + (finding.kind == Kind::hang ? cost : 0), 1.0);

@@ -66,6 +66,7 @@ void merge_facts(ProcessFacts& facts, const ProcessFacts& more) {
                            more.open_scopes.end());
   facts.scopes += more.scopes;
   facts.values += more.values;
+  facts.lags += more.lags;
   facts.readings += more.readings;
 }
 

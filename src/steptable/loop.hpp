@@ -142,6 +142,7 @@ struct ProcessFacts {
   std::vector<OpenScope> open_scopes;  // outermost first
   uint64_t scopes = 0;
   uint64_t values = 0;
+  uint64_t lags = 0;
   uint64_t readings = 0;  // of the counters, at steps' ends
 
   [[nodiscard]] const Points& counter(std::string_view name) const;

@@ -13,6 +13,9 @@ constexpr Prices kNative{.scope = 45, .step = 500, .value = 150};
 constexpr Prices kPython{.scope = 250, .step = 2000, .value = 400};
 constexpr Prices kAuto{.scope = 3000, .step = 8000, .value = 2500};
 constexpr double kCounterReading = 80'000;
+constexpr double kLookAtParameters = 30'000;  // in each step of a loop without an optimizer
+constexpr double kJaxResult = 50'000;
+constexpr double kJaxResultOnHost = 115'000;  // our threads then take their time from XLA's
 
 }  // namespace
 
@@ -20,16 +23,19 @@ double own_cost(const read::RankView& view, const RankFacts& rank) {
   double cost = 0;
   for (const auto& track : view.tracks()) {
     const read::Process& process = *view.processes()[track.process];
-    const Prices& prices =
-        !process.text("step_rule").empty() && process.text("step_rule") != "marks" ? kAuto
-        : !process.text("version.python").empty()                                  ? kPython
-                                                                                   : kNative;
-    cost += prices.step * static_cast<double>(track.steps.size());
+    const std::string_view rule = process.text("step_rule");
+    const Prices& prices = !rule.empty() && rule != "marks"          ? kAuto
+                           : !process.text("version.python").empty() ? kPython
+                                                                     : kNative;
+    cost += (prices.step + (rule == "parameters" || rule == "backward" ? kLookAtParameters : 0)) *
+            static_cast<double>(track.steps.size());
     if (&track != view.tracks().data() && (&track)[-1].process == track.process) continue;
     const ProcessFacts& facts = rank.processes.at(&process);
     cost += prices.scope * static_cast<double>(facts.scopes) +
             prices.value * static_cast<double>(facts.values) +
             kCounterReading * static_cast<double>(facts.readings);
+    if (const std::string_view platform = process.text("jax_platform"); !platform.empty())
+      cost += (platform == "cpu" ? kJaxResultOnHost : kJaxResult) * static_cast<double>(facts.lags);
   }
   // Whole chunks are read, and hold other steps than those that were asked for.
   const auto selected = std::ranges::count_if(view.steps(), &read::Step::selected);

@@ -12,7 +12,10 @@ void ScopeSweep::begin(read::RankView::OpenPart& part, uint32_t process) {
   has_measures_ = part.has_measures();
   has_device_ = part.process.capture.has_measures() ||
                 !part.process.text(format::kAsyncDeviceProperty).empty();
-  for (const format::Lag& lag : part.chunk.lags()) slice_.lags.emplace_back(process, lag);
+  for (const format::Lag& lag : part.chunk.lags()) {
+    slice_.lags.emplace_back(process, lag);
+    ++facts_->lags;
+  }
   known_.fill({});
   key_.first = process;
   // The replay enters these again, and they are no edges.

@@ -42,7 +42,7 @@ Words of_setting(const Finding& finding, std::string_view cause) {
 
 Words of_crowding(const Finding& finding, std::string_view cause) {
   const std::string cores = count(finding, "cores", "core");
-  const std::string waited = "the loop waited for one " + when(finding) + ".";
+  const std::string waited = "the loop waited for a core " + when(finding) + ".";
   if (cause == "too_many_threads") {
     return {
         "PyTorch runs " + digits(finding, "threads") + " threads on " + cores + ", and " + waited,

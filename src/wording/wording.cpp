@@ -43,6 +43,28 @@ Words words_of(const Finding& finding) {
   return {};
 }
 
+// A trainer makes the loader and the loop, so its user changes a setting and no line.
+std::string setting_of_trainer(const Finding& finding) {
+  struct Setting {
+    std::string_view trainer, cause, name;
+  };
+  constexpr std::array<Setting, 8> kSettings{{
+      {"transformers", "no_workers", "dataloader_num_workers"},
+      {"transformers", "few_workers", "dataloader_num_workers"},
+      {"transformers", "too_many_workers", "dataloader_num_workers"},
+      {"transformers", "workers_restarted", "dataloader_persistent_workers"},
+      {"transformers", "frequent_checkpoints", "save_steps"},
+      {"transformers", "frequent_evaluation", "eval_steps"},
+      {"lightning", "frequent_checkpoints", "every_n_train_steps of its ModelCheckpoint"},
+      {"lightning", "frequent_evaluation", "val_check_interval"},
+  }};
+  for (const auto& [trainer, cause, name] : kSettings) {
+    if (trainer == finding.text("trainer") && cause == finding.text("cause"))
+      return " The Trainer's setting is " + std::string(name) + ".";
+  }
+  return "";
+}
+
 // Only a time in the loop that the program can change is something for `ab` to measure.
 const char* how_to_check(const Finding& finding) {
   constexpr std::array kOthers{Kind::hang, Kind::mismatch, Kind::start_up, Kind::contention,
@@ -61,7 +83,7 @@ void word(diagnose::Findings& findings) {
       words.summary += " What held the other ranks up is counted under `straggler`.";
     if (!finding.has("cause")) finding.note("cause", words.cause);
     finding.summary = std::move(words.summary);
-    finding.advice = words.advice + how_to_check(finding);
+    finding.advice = words.advice + setting_of_trainer(finding) + how_to_check(finding);
   }
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import stepscope as ss
-from support import command, paths, rows, unavailable
+from support import command, paths, report, rows, unavailable
 
 BIN = Path(sys.executable).parent
 RUN = (BIN / "stepscope", "run", "-q", "-o", "run")
@@ -375,6 +375,31 @@ trainer.remove_callback(hf.PrinterCallback)
     assert len(numbers(run, "eval")) in (4, 6)  # some releases evaluate at the end too
     assert steps_with(run, "forward", "eval") == numbers(run, "eval")
     assert rows(run.scopes(), "name").count("checkpoint") == 2
+
+
+def test_advice_names_the_setting_of_the_trainer(programs, path):
+    record(
+        programs,
+        """
+        import time, torch, transformers as hf
+        class Ids(torch.utils.data.Dataset):
+            def __len__(self):
+                return 40
+            def __getitem__(self, index):
+                return {"input_ids": torch.arange(8), "labels": torch.arange(8)}
+        class Model(hf.GPT2LMHeadModel):
+            def save_pretrained(self, *args, **kwargs):
+                time.sleep(0.5)
+        config = hf.GPT2Config(vocab_size=16, n_positions=8, n_embd=8, n_layer=1, n_head=1)
+        settings = hf.TrainingArguments("out", max_steps=45, per_device_train_batch_size=1,
+                                        save_steps=10, report_to=[], use_cpu=True)
+        hf.Trainer(Model(config), settings, train_dataset=Ids()).train()
+        """,
+        prelude="",
+        HF_HUB_OFFLINE=1,
+    )
+    (finding,) = [each for each in report(path)["findings"] if each["kind"] == "checkpoint"]
+    assert "The Trainer's setting is save_steps." in finding["advice"]
 
 
 def test_generate_is_a_step_for_each_request(programs, path):

@@ -41,7 +41,7 @@ def _is_size(value: object) -> bool:
 
 def _say_split(split: object) -> str:
     sizes = split if isinstance(split, dict) else {}
-    parts = [name for name in _PARTS if _is_size(sizes.get(name))]
+    parts = [name for name in _PARTS if _is_size(sizes.get(name)) and sizes[name] > 0]
     return ", ".join(f"{name.replace('_', ' ')} {units.size(sizes[name])}" for name in parts)
 
 

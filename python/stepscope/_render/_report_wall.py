@@ -35,8 +35,8 @@ def wall_ns(steps: Json, figure: str) -> int:
 
 
 def say_bound(steps: Json) -> str:
-    """Empty if it is not known."""
-    if steps["bound"] is None:
+    """Empty if it is not known, or if the host has nothing to wait for."""
+    if steps["bound"] is None or (steps["bound"] == "host" and not steps["device"]):
         return ""
     said = f"{BOUNDS[steps['bound']].capitalize()} is the bottleneck"
     if not (device := steps["device"]):

@@ -64,9 +64,12 @@ def _alert(report: Json) -> list[str]:
 
 def _notes(report: Json) -> list[str]:
     warnings = [warning for warning in report["warnings"] if warning not in report["missing"]]
+    nothing_found = say_nothing_found(report)
     notes = [*say_oddities(report), *warnings, *say_attempts(report)]
     notes += [f"{say_headline(s)}." for s in report["steps"][:1] if s["throughput"]]
-    notes += [f"{s['name']}: {say_bound(s)}" for s in report["steps"][:1] if s["device"]]
+    for steps in report["steps"][:1]:
+        if steps["device"] and (report["findings"] or say_bound(steps) not in nothing_found):
+            notes.append(f"{steps['name']}: {say_bound(steps)}")
     if thinned := describe_thinning(report["processes"]):
         notes.insert(0, f"Thinned: {thinned}.")
     return notes[:_MOST_NOTES]
@@ -114,8 +117,10 @@ def _holders(report: Json) -> Iterator[list[str]]:
 def _memory(report: Json) -> Json:
     holders = [*_holders(report)]
     heads = ["holder", "of", "at the last census", "since the one before", "line"]
+    columns = [column for column in zip(heads, *holders, strict=True) if any(column[1:])]
+    table = [list(row) for row in zip(*columns, strict=True)]
     notes = _paragraphs(render_memory(report, _terminal(400)))
-    return {"title": "Memory", "notes": notes, "tables": [[heads, *holders]] * bool(holders)}
+    return {"title": "Memory", "notes": notes, "tables": [table] * bool(holders)}
 
 
 def describe_sides(comparison: Json, sides: dict[str, Json]) -> Json:

@@ -22,7 +22,10 @@ function card(model, finding, index) {
     ),
     make("span", finding.summary),
     finding.where && make("code", finding.where),
-    make("span.muted", finding.advice),
+    make(
+      "span.muted",
+      ...finding.advice.split("`").map((part, index) => index % 2 ? make("code", part) : part),
+    ),
   );
   element.title = facts.filter(Boolean).join(", ");
   return element;
@@ -46,7 +49,7 @@ export function findings(model) {
         list,
         ...shown.map((finding, index) => card(model, finding, index)),
         findings.length === 0 &&
-          make("p.finding", `Findings: ${nothing_found[0].toLowerCase()}${nothing_found.slice(1)}`),
+          make("p.finding", make("b", "Findings"), nothing_found),
         shown.length < findings.length &&
           button("button.link", showAll, `${findings.length - FEW} more`),
       );

@@ -115,7 +115,11 @@ export class Painter {
       : 0.3 * red + 0.59 * green + 0.11 * blue > 125
       ? "#14181f"
       : "#ffffff";
-    this.text(name, ink, Math.max(left, 0) + 4, (top + bottom) / 2 + 0.5, "left", room);
+    // A path's last part says the most.
+    const shown = this.context.measureText(name).width > room
+      ? name.replace(/^\S*\/(?=\S+\.py\b)/, "")
+      : name;
+    this.text(shown, ink, Math.max(left, 0) + 4, (top + bottom) / 2 + 0.5, "left", room);
   }
 
   /** @param {number} left @param {number} right @param {() => void} draw */

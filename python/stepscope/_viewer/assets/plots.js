@@ -41,12 +41,14 @@ function drawPlot(painter, axis, series, plot, top) {
   const least = Math.min(...finite.map((index) => plot.min[index] ?? 0));
   const most = Math.max(...finite.map((index) => plot.max[index] ?? 0));
   const x = (/** @type {number} */ index) => axis.x(plot.rows[index] + 0.5);
+  const unit = series.unit === "B" || series.unit === "ns" ? series.unit : "";
+  // A change that the labels cannot show would look like a trend.
+  const isFlat = finite.length === 0 || withUnit(least, unit) === withUnit(most, unit);
   const y = (/** @type {number | null} */ value) =>
     top + HEIGHT - 6 -
-    (most > least ? ((value ?? 0) - least) / (most - least) : 0.5) * (HEIGHT - 24);
+    (isFlat ? 0.5 : ((value ?? 0) - least) / (most - least)) * (HEIGHT - 24);
   painter.box(theme.line, axis.left, top, axis.right, top + 1);
-  for (const level of finite.length ? new Set([least, most]) : []) {
-    const unit = series.unit === "B" || series.unit === "ns" ? series.unit : "";
+  for (const level of !isFlat ? [least, most] : finite.length ? [least] : []) {
     painter.text(
       withUnit(level, unit),
       theme.muted,

@@ -150,7 +150,7 @@ export function tree(model) {
       : own?.rows.length === 0
       ? ": no scopes in finished steps"
       : "";
-    byId("tree-title").textContent = of + note;
+    byId("tree-title").textContent = `${of}, by the host's time${note}`;
     byId("lines-title").textContent = `${of}, as sampled`;
     drawFlame(threads);
     drawLines(frames);

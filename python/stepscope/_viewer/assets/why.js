@@ -70,6 +70,7 @@ function explain(why) {
       ]),
     ),
     lines.length > 0 && make("h3", "Sampled stacks"),
+    lines.length > 0 && make("p.muted", "Each sample stands for the 13 ms or so before it."),
     ...lines.map((line) =>
       stack(`${duration(line.sampled_ns)}  ${line.where}, in ${line.scope}`, line.frames)
     ),
