@@ -8,7 +8,7 @@ import pytest
 import stepscope as ss
 from support import ROOT, command
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SNIPPETS = [
     pytest.param(language, code, id=f"{page.name}-{language}")
     for page in PAGES
@@ -49,10 +49,13 @@ def test_each_link_leads_to_a_page_and_a_heading():
     assert broken == []
 
 
-def test_each_cause_that_selects_advice_is_explained():
+def test_each_kind_of_finding_has_a_page_and_each_cause_is_explained():
     sources = "".join(file.read_text() for file in (ROOT / "src").rglob("*.cpp"))
+    names = re.search(r"kNames{(.*?)}", (ROOT / "src/diagnose/finding.cpp").read_text(), re.DOTALL)
+    pages = {page.stem: page.read_text() for page in (ROOT / "docs" / "causes").iterdir()}
+    assert set(pages) == set(re.findall(r'"(\w+)"', names[1]))
     causes = set(re.findall(r'(?:"cause", |cause == )"(\w+)"', sources))
-    assert causes - set(re.findall(r"`(\w+)`", (ROOT / "docs" / "causes.md").read_text())) == set()
+    assert causes - set(re.findall(r"`(\w+)`", "".join(pages.values()))) == set()
 
 
 def test_the_tutorial_finds_the_line_and_proves_the_fix():
