@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
-#include "python/auto/tensor_memory.hpp"
 #include "python/record/devices.hpp"
 #include "python/record/tasks.hpp"
+#include "python/record/values.hpp"
 
 namespace stepscope::python {
 namespace {
 
 constexpr auto kKind = format::SeriesKind::summed_metric;
-
-constexpr std::string_view kLoss = "backpropagated_loss";
 
 bool has_scaled = false;  // spares other programs a call into Python
 
@@ -22,30 +20,22 @@ Owned answer(PyObject* tensor, PyObject* method) {
   return found;
 }
 
-bool record_number(double loss) {
-  if (!note_place()) return false;
-  stepscope_host_value({kLoss.data(), kLoss.size()}, {}, static_cast<int>(kKind), loss);
-  return true;
-}
-
 // `loss` is a plain tensor. It is left out where reading it would wait.
 bool record_loss(PyObject* loss) {
   const auto text = PyUnicode_InternFromString;
-  static PyObject* const name = text(kLoss.data());
+  static PyObject* const name = text("backpropagated_loss");
   static PyObject* const numel = text("numel");
   static PyObject* const item = text("item");
-  static PyObject* const is_neg = text("is_neg");
   static PyObject* const is_cpu = text("is_cpu");
   static const std::array devices_with_streams{text("is_cuda"), text("is_mps"), text("is_xpu")};
   const auto is = [&](PyObject* flag) { return attribute(loss, flag).get() == Py_True; };
 
-  if (const auto number = peek_at_number(loss); number && answer(loss, is_neg).get() == Py_False)
-    return record_number(*number);
   const Owned count = answer(loss, numel);
   if (!count || !PyLong_CheckExact(count.get()) || PyLong_AsLong(count.get()) != 1) return true;
   if (is(is_cpu)) {
     const Owned value = answer(loss, item);
-    return !value || !PyFloat_Check(value.get()) || record_number(PyFloat_AS_DOUBLE(value.get()));
+    return !value || !PyFloat_Check(value.get()) ||
+           Owned(record_value(name, nullptr, kKind, value.get()));
   }
   if (std::ranges::none_of(devices_with_streams, is)) return true;
   const Owned kind(PyLong_FromLong(static_cast<long>(kKind)));
