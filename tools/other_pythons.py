@@ -25,6 +25,7 @@ CORE = (
 TORCH = (
     "auto_direct_calls",
     "auto_losses",
+    "auto_routine",
     "auto_steps",
     "throughput",
     "torch",

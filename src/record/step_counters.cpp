@@ -19,6 +19,7 @@ constexpr int64_t kPausePerCost = 1250;
 constexpr int64_t kManyStepsInAReading = 4;
 constexpr int64_t kStepsToKnow = 2048;
 constexpr int64_t kRarerBy = 3;
+constexpr int64_t kLongestRarePause = 150'000'000;  // in a longer one, a short wait is overlooked
 constexpr int64_t kLongestPause = 1'000'000'000;
 
 struct Total {
@@ -103,7 +104,8 @@ std::span<const journal::NamedValue> StepCounters::after_step(int64_t now, bool 
   const int64_t pause = cost_ * kPausePerCost;
   const bool is_rarer =
       all_steps_ > kStepsToKnow && interval / steps * kManyStepsInAReading < pause;
-  due_ = std::clamp(due_, now, now + kLongestPause) + (is_rarer ? kRarerBy * pause : pause);
+  due_ = std::clamp(due_, now, now + kLongestPause) +
+         std::max(pause, is_rarer ? std::min(kRarerBy * pause, kLongestRarePause) : 0);
   return values_;
 }
 

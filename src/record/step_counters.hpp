@@ -8,7 +8,7 @@
 
 namespace stepscope::record {
 
-// Reads the host's counters at the ends of steps, as often as a thousandth of the time pays for.
+// Reads the host's counters at the ends of steps, in at most a thousandth of the time.
 class StepCounters {
  public:
   // Takes the reading that the first step is compared with. `own_writes` is not the program's I/O.

@@ -13,11 +13,17 @@ class FlopCounts {
   struct Size {
     double rows = 1;
     double length = 1;  // the elements in a row
+    bool operator==(const Size&) const = default;
   };
 
   // Call before each pass. A new size must come `patience` times in a row before it is counted.
   bool is_due(Size size, int patience);
   void add(Size size, double flops);
+  // Null while a count may be due soon. Else none is until this number doubles, or the size
+  // changes.
+  uint64_t* settled_passes() {
+    return counts_.empty() || is_stale_ || times_new_ > 0 ? nullptr : &passes_;
+  }
   void doubt() { is_stale_ = true; }
   [[nodiscard]] std::optional<double> estimate(Size size) const;
 

@@ -53,10 +53,12 @@ std::string setting_of_trainer(const Finding& finding) {
       {"transformers", "few_workers", "dataloader_num_workers"},
       {"transformers", "too_many_workers", "dataloader_num_workers"},
       {"transformers", "workers_restarted", "dataloader_persistent_workers"},
-      {"transformers", "frequent_checkpoints", "save_steps"},
-      {"transformers", "frequent_evaluation", "eval_steps"},
-      {"lightning", "frequent_checkpoints", "every_n_train_steps of its ModelCheckpoint"},
-      {"lightning", "frequent_evaluation", "val_check_interval"},
+      {"transformers", "frequent_checkpoints", "save_strategy, with save_steps"},
+      {"transformers", "frequent_evaluation", "eval_strategy, with eval_steps"},
+      {"lightning", "frequent_checkpoints",
+       "its ModelCheckpoint's every_n_epochs or every_n_train_steps"},
+      {"lightning", "frequent_evaluation",
+       "check_val_every_n_epoch, or val_check_interval within an epoch"},
   }};
   for (const auto& [trainer, cause, name] : kSettings) {
     if (trainer == finding.text("trainer") && cause == finding.text("cause"))

@@ -399,7 +399,7 @@ def test_advice_names_the_setting_of_the_trainer(programs, path):
         HF_HUB_OFFLINE=1,
     )
     (finding,) = [each for each in report(path)["findings"] if each["kind"] == "checkpoint"]
-    assert "The Trainer's setting is save_steps." in finding["advice"]
+    assert "The Trainer's setting is save_strategy, with save_steps." in finding["advice"]
 
 
 def test_generate_is_a_step_for_each_request(programs, path):

@@ -35,7 +35,7 @@ void Inputs::add(PyObject* name, PyObject* value, int depth) {
       add_tensor(value, is_named_ids(name), depth > 0 && name == nullptr);
   } else if (depth == 0 && (PyBool_Check(value) ||
                             (PyUnicode_Check(value) && PyUnicode_CHECK_INTERNED(value) != 0))) {
-    flags = std::rotl(flags, 7) ^ id_of(value);
+    form.flags = std::rotl(form.flags, 7) ^ id_of(value);
   } else if (depth == kDeepestInput ||
              std::string_view(Py_TYPE(value)->tp_name) == "PackedSequence") {
     return;
@@ -49,7 +49,7 @@ void Inputs::add(PyObject* name, PyObject* value, int depth) {
   }
 }
 
-uint64_t Inputs::kind() const {
+uint64_t Inputs::Form::kind() const {
   constexpr double kDwarfed = 8;
   constexpr double kStepsInADoubling = 4;
   // Beside an image's pixels, the size does not show the length of a text.
@@ -71,6 +71,7 @@ void Inputs::add_tensor(PyObject* tensor, bool is_named_ids, bool in_list) {
     (axis == 0 ? own.rows : own.length) *= PyLong_AsDouble(extent);
   }
   if (own.rows * own.length == 0) return;
+  auto& [are_ids, is_in_list, dimensions, flags, elements, size] = form;
   const bool joins = batch != nullptr && own.rows == size.rows;
   if (joins) size.length += own.length;
   // A square matrix before the batch is a mask, or a graph's edges.

@@ -10,15 +10,20 @@ namespace stepscope::python {
 struct Inputs {
   PyObject* first = nullptr;  // the first argument that is a plain tensor
   PyObject* batch = nullptr;  // `input_ids`, else the first such tensor, also in a list or a dict
-  bool are_ids = false;
-  bool is_in_list = false;
-  uint64_t flags = 0;  // a hash of the arguments that may choose what the pass does
-  int dimensions = 0;  // of the batch, as are the elements
-  double elements = 0;
-  watch::FlopCounts::Size size;  // of the tensors that have as many rows as the batch
 
-  // It differs between inputs whose FLOPs cannot be told from their size.
-  [[nodiscard]] uint64_t kind() const;
+  struct Form {
+    bool are_ids = false;
+    bool is_in_list = false;
+    int dimensions = 0;  // of the batch, as are the elements; 0 without one
+    uint64_t flags = 0;  // a hash of the arguments that may choose what the pass does
+    double elements = 0;
+    watch::FlopCounts::Size size;  // of the tensors that have as many rows as the batch
+    bool operator==(const Form&) const = default;
+
+    // It differs between inputs whose FLOPs cannot be told from their size.
+    [[nodiscard]] uint64_t kind() const;
+  };
+  Form form;
 
   // `name` is null for a positional argument.
   void add(PyObject* name, PyObject* value, int depth = 0);

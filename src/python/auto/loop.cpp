@@ -57,6 +57,10 @@ PyObject* is_auto(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(auto_on() ? 1 : 0);
 }
 
+PyObject* count_acts_followed(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyLong_FromUnsignedLongLong(acts_followed);
+}
+
 PyObject* set_loop_helpers(PyObject* /*module*/, PyObject* args) {
   LoopHelpers& to = loop_helpers;
   if (PyArg_ParseTuple(args, "OOOOOOOOOOO", &to.is_grad_enabled, &to.is_loader_worker,
@@ -119,7 +123,8 @@ PyObject* change_opacity(PyObject* /*module*/, PyObject* deeper) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 11> loop_functions{{
+std::array<PyMethodDef, 12> loop_functions{{
+    {"acts_followed", count_acts_followed, METH_NOARGS, nullptr},
     {"set_auto", set_auto, METH_O, nullptr},
     {"is_auto", is_auto, METH_NOARGS, nullptr},
     {"set_loop_helpers", set_loop_helpers, METH_VARARGS, nullptr},
@@ -188,6 +193,7 @@ bool Loop::prepare() {
   if (std::exchange(recording_, recording) != recording) {
     rule_ = StepRule(*this);
     calls_ = {};
+    routine = {};
     rule_.set_driven(driven);
     noted_rule_ = {};
   }
@@ -207,20 +213,36 @@ bool Loop::withdraw_all() {
   return tell_each([](StepRule& rule) { rule.withdraw_all(); });
 }
 
-int64_t Loop::now() { return os::monotonic_ns(); }
+int64_t Loop::now() {
+  if (replayed_time_ != nullptr) return *replayed_time_;
+  const int64_t time = os::monotonic_ns();
+  routine.note_time(time);
+  return time;
+}
 
 uint64_t Loop::begin(Name name, StepRule::Number number, int64_t time) {
+  if (replayed_time_ != nullptr) return train_token_;
   const auto token = begin_inferred_step(name_of(name), number.value_or(STEPSCOPE_NEXT), time);
   error_.take();
+  if (name == Name::train) train_token_ = token.value_or(0);
+  if (routine.is_followed()) return train_token_;
+  name == Name::train&& time == StepRule::kNow ? routine.note_step_begins(os::monotonic_ns())
+                                               : routine.forget();
   return token.value_or(0);
 }
 
 void Loop::end(Name name, uint64_t token, int64_t time) {
+  if (replayed_time_ != nullptr) return;
   end_inferred_step(token, name_of(name), false, time);
   error_.take();
+  Act::Effects* effects = routine.learned_effects();
+  if (effects == nullptr) return;
+  const bool is_plain = name == Name::train && time == StepRule::kNow && !effects->begins_step;
+  is_plain ? void(effects->ends_step = true) : routine.forget();
 }
 
 void Loop::withdraw(Name name, uint64_t token) {
+  routine.forget();
   end_inferred_step(token, name_of(name), true, StepRule::kNow);
   error_.take();
 }

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "python/auto/auto.hpp"
-#include "python/auto/work.hpp"
+#include "python/auto/routine.hpp"
 #include "watch/call_rule.hpp"
 #include "watch/step_rule.hpp"
 
@@ -50,12 +50,54 @@ class Loop final : public watch::StepRule::Sink {
   // may have been set before.
   template <class Use>
   bool tell(Use use) {
+    leave_routine();
+    return tell_of_act(use);
+  }
+
+  // For the calls that a routine may have. Each begins with begin_act(), and ends with end_act()
+  // unless it fails.
+  void begin_act(const Act::Facts& facts);
+  void learn_from(const Work::Pass& pass);
+  void record_found();
+  template <class Use>
+  bool end_act(Use use) {
+    catch_up();
+    routine.note_return();
+    record_found();
+    const bool fine = tell_of_act(use);
+    routine.end_act();
+    return fine;
+  }
+  template <class Use>
+  bool tell_of_act(Use use) {
     if (!prepare()) return error_.give_back() && PyErr_Occurred() == nullptr;
     ++opaque;
     error_.take();
     use(rule_);
     --opaque;
     return error_.give_back();
+  }
+
+  [[nodiscard]] bool follows_routine() const {
+    return routine.is_followed() && recording_ == auto_recording && !program_marks() &&
+           opaque + forwards + updates == 0 && !loop_helpers.in_process_group;
+  }
+  // Whether this is the routine's next call, which has then begun. These two may set an exception.
+  bool follow(const Act::Facts& facts) {
+    if (!follows_routine() || !routine.enter(facts)) return false;
+    repeat(Act::kBefore);
+    return true;
+  }
+  // False if the routine has been left since.
+  bool end_followed_act() {
+    if (routine.entered() == nullptr || !auto_on()) return false;
+    repeat(Act::kAfter);
+    if (routine.entered() != nullptr) routine.leave_act();
+    return true;
+  }
+  void leave_routine() {
+    catch_up();
+    routine.forget();
   }
 
   // Takes the exception that is set, if any, and raises it from the next `tell`.
@@ -110,6 +152,8 @@ class Loop final : public watch::StepRule::Sink {
   };
   Request request;
   Work work;
+  Routine routine;
+  Work::Pass pass_left_open;  // that was in progress when the routine was left
 
   uint64_t passes_without_gradients = 0;                     // since the last with them
   std::map<watch::StepRule::Id, uint64_t> passes_of_models;  // in training mode, of the first few
@@ -121,6 +165,12 @@ class Loop final : public watch::StepRule::Sink {
   static Loop& find(const PyThreadState* state);
   static void destroy(PyObject* capsule);
   bool prepare();
+  void catch_up() {
+    if (routine.is_followed()) replay_routine();
+  }
+  void repeat(Act::Side side);
+  void replay_routine();
+  void replay(const Act& act, Act::Side side);
 
   int64_t now() override;
   uint64_t begin(Name name, watch::StepRule::Number number, int64_t time) override;
@@ -136,6 +186,8 @@ class Loop final : public watch::StepRule::Sink {
   uint32_t recording_ = 0;
   watch::StepRule rule_{*this};
   watch::CallRule calls_;
+  uint64_t train_token_ = 0;
+  const int64_t* replayed_time_ = nullptr;  // while it is set, the rule's steps are made already
   HeldError error_;
   std::string_view noted_rule_;
 };

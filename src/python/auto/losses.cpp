@@ -11,7 +11,8 @@ namespace {
 
 constexpr auto kKind = format::SeriesKind::summed_metric;
 
-bool has_scaled = false;  // spares other programs a call into Python
+bool has_refused = false;  // `item()` is slow to say that a tensor is no number
+bool has_scaled = false;   // spares other programs a call into Python
 
 // Null, with no exception, if the tensor refuses.
 Owned answer(PyObject* tensor, PyObject* method) {
@@ -30,14 +31,18 @@ bool record_loss(PyObject* loss) {
   static const std::array devices_with_streams{text("is_cuda"), text("is_mps"), text("is_xpu")};
   const auto is = [&](PyObject* flag) { return attribute(loss, flag).get() == Py_True; };
 
-  const Owned count = answer(loss, numel);
-  if (!count || !PyLong_CheckExact(count.get()) || PyLong_AsLong(count.get()) != 1) return true;
+  const auto is_one_number = [&] {
+    const Owned count = answer(loss, numel);
+    return count && PyLong_CheckExact(count.get()) && PyLong_AsLong(count.get()) == 1;
+  };
   if (is(is_cpu)) {
+    if (has_refused && !is_one_number()) return true;
     const Owned value = answer(loss, item);
+    has_refused = has_refused || !value;
     return !value || !PyFloat_Check(value.get()) ||
            Owned(record_value(name, nullptr, kKind, value.get()));
   }
-  if (std::ranges::none_of(devices_with_streams, is)) return true;
+  if (!is_one_number() || std::ranges::none_of(devices_with_streams, is)) return true;
   const Owned kind(PyLong_FromLong(static_cast<long>(kKind)));
   return note_place() && call_devices(Hook::defer_value, {loss, name, nullptr, kind.get()});
 }

@@ -50,14 +50,15 @@ bool is_acting(Loop& loop, const StepRule& rule) {
 }
 
 // At each doubling of its passes, so that a long run pays for it a few dozen times.
-void count_state(Loop& loop, PyObject* model) {
+uint64_t* count_state(Loop& loop, PyObject* model) {
   constexpr size_t kMostModels = 8;
   constexpr uint64_t kFirst = 8;
   auto& models = loop.passes_of_models;
-  if (models.size() >= kMostModels && !models.contains(id_of(model))) return;
-  const uint64_t passes = ++models[id_of(model)];
+  if (models.size() >= kMostModels && !models.contains(id_of(model))) return nullptr;
+  uint64_t& passes = ++models[id_of(model)];
   if (passes >= kFirst && format::is_power_of_two(passes) && PyErr_Occurred() == nullptr)
     Py_XDECREF(PyObject_CallFunction(loop_helpers.count_state, "OK", model, passes));
+  return &passes;
 }
 
 template <class Run>
@@ -65,8 +66,7 @@ PyObject* forward(Loop& loop, Phase phase, PyObject* model, StepRule::Forward pa
                   const Inputs& inputs, Run run) {
   if (!before_pass_of_request(loop, pass)) return nullptr;
   bool is_inference = false;
-  pass.with_gradients = has_gradients();
-  loop.tell([&](StepRule& rule) {
+  loop.tell_of_act([&](StepRule& rule) {
     tell_of_pass(loop, rule, pass);
     is_inference = !pass.with_gradients && !pass.helper && !rule.is_in_rollout();
   });
@@ -75,11 +75,46 @@ PyObject* forward(Loop& loop, Phase phase, PyObject* model, StepRule::Forward pa
   const auto run_and_count = [&]() -> PyObject* {
     Work::Pass counted;
     if (!loop.work.before_pass(loop, model, pass, inputs, counted)) return nullptr;
+    loop.learn_from(counted);
     return loop.work.after_pass(counted, run());
   };
   return inside(scope_of(phase), loop.forwards, run_and_count, [&](bool fine) {
-    if (fine) loop.tell([](StepRule& rule) { rule.forward_ended(); });
+    if (fine) loop.end_act([](StepRule& rule) { rule.forward_ended(); });
   });
+}
+
+template <class Run>
+PyObject* follow_pass(Loop& loop, bool is_helper, const Inputs& inputs, Run run) {
+  if (PyErr_Occurred() != nullptr) return nullptr;
+  if (takes_turns && !is_helper) tally_pass(inputs.first, true);
+  if (loop.routine.has_fetches() && inputs.batch != nullptr) {
+    Owned batch = weak_reference(inputs.batch);
+    if (Act* act = loop.routine.entered()) act->batch = std::move(batch);
+  }
+  return inside_act(loop, Phase::forward, loop.forwards, run, [&](bool fine) {
+    if (!fine) return;
+    loop.work.after_pass(loop.pass_left_open, Py_None);
+    loop.end_act([](StepRule& rule) { rule.forward_ended(); });
+  });
+}
+
+template <class Run>
+PyObject* outermost_pass(Loop& loop, PyObject* module, StepRule::Forward pass, const Inputs& inputs,
+                         Run run) {
+  pass.with_gradients = has_gradients();
+  const Act::Facts facts{Act::Kind::pass, pass.module, pass.with_gradients,
+                         pass.training,   pass.helper, inputs.form};
+  if (loop.follow(facts)) return follow_pass(loop, pass.helper, inputs, run);
+  uint64_t* passes = !pass.helper && pass.training ? count_state(loop, module) : nullptr;
+  if (!pass.helper && !note_edge("forward", module)) return nullptr;
+  Owned reference = weak_reference(module);
+  loop.begin_act(facts);
+  if (Act* act = loop.routine.learned_act()) {
+    act->counts[0] = passes;
+    act->module = std::move(reference);
+  }
+  reference = nullptr;  // nothing may need a destructor during the call
+  return forward(loop, Phase::forward, module, pass, inputs, run);
 }
 
 template <class Read, class Run>
@@ -90,14 +125,13 @@ PyObject* call_of_module(PyObject* module, Read read_inputs, Run run) {
     const ModuleFacts facts(module);
     if (facts.is_replica || is_helping_backward(loop)) return run();
     if (!begin_direct_pass_if_any(loop)) return nullptr;
-    if (!loop.direct && !facts.pass.helper && facts.pass.training) count_state(loop, module);
-    if (!loop.direct && !facts.pass.helper && !note_edge("forward", module)) return nullptr;
     const Inputs inputs = facts.pass.helper && !loop.direct ? Inputs() : read_inputs();
-    if (!loop.direct) return forward(loop, Phase::forward, module, facts.pass, inputs, run);
+    if (!loop.direct) return outermost_pass(loop, module, facts.pass, inputs, run);
     if (loop.direct.pass.module != 0 && !loop.direct.pass.with_gradients) {
       record_input_size(loop, inputs.first);
     }
     if (!loop.work.note_pass(loop, loop.direct.module, loop.direct.pass, inputs)) return nullptr;
+    loop.record_found();
   }
   return inside(nullptr, loop.forwards, run, [](bool) {});
 }
@@ -165,8 +199,11 @@ PyObject* around_compiled(const Call& call, PyObject* /*scope*/) {
     if (!begin_direct_pass_if_any(loop)) return nullptr;
     if (!loop.direct) {
       if (!note_edge("forward")) return nullptr;
-      const StepRule::Forward pass{
-          .module = id_of(call.target), .helper = true, .is_compiled = true};
+      loop.leave_routine();
+      const StepRule::Forward pass{.module = id_of(call.target),
+                                   .with_gradients = has_gradients(),
+                                   .helper = true,
+                                   .is_compiled = true};
       return forward(loop, Phase::compiled, call.target, pass, inputs_of(call), call);
     }
   }

@@ -43,20 +43,50 @@ void note_collective_error() {
 
 PyObject* fetch(const Call& call, PyObject* iterator) {
   Loop& loop = Loop::here();
-  if (is_hidden(loop) || is_updating(loop)) return call();
-  loop.tell([&](StepRule& rule) { rule.fetch(id_of(iterator), has_gradients()); });
+  if (!loop.follows_routine() && (is_hidden(loop) || is_updating(loop))) return call();
+  const Act::Facts facts{
+      .kind = Act::Kind::fetch, .subject = id_of(iterator), .with_gradients = has_gradients()};
 
   // After any other error the step stays open, to show where the program died.
   bool ran_out = false;
   const auto run = [&] {
     if (iterator == nullptr) note_call(CallKind::data);
     PyObject* result = call();
-    if (result != nullptr && iterator != nullptr) loop.work.note_fetch();
     ran_out = result == nullptr && PyErr_ExceptionMatches(PyExc_StopIteration) != 0;
     return result;
   };
-  return inside(scope_of(Phase::data), loop.opaque, run, [&](bool /*fine*/) {
+  const auto ended = [&](bool fine) {
     if (ran_out) loop.tell([](StepRule& rule) { rule.fetch_failed(); });
+    if (!fine || iterator == nullptr) return loop.leave_routine();
+    loop.work.note_fetch();
+    loop.end_act([](StepRule&) {});
+  };
+  if (loop.follow(facts)) return inside_act(loop, Phase::data, loop.opaque, run, ended);
+  loop.begin_act(facts);
+  loop.tell_of_act([&](StepRule& rule) { rule.fetch(facts.subject, facts.with_gradients); });
+  return inside(scope_of(Phase::data), loop.opaque, run, ended);
+}
+
+constexpr Act::Facts kBackward{.kind = Act::Kind::backward};
+
+void tally_backward() {
+  if (takes_turns) stepscope_host_tally(stepscope_str("(backward passes)"), 1);
+}
+
+PyObject* follow_backward(Loop& loop, const Call& call) {
+  if (PyErr_Occurred() != nullptr || !record_losses(call.arg(0))) return nullptr;
+  loop.has_trained = true;
+  tally_backward();
+  const auto run = [&] {
+    ++backward_passes;
+    PyObject* result = call();
+    --backward_passes;
+    return result;
+  };
+  return inside_act(loop, Phase::backward, loop.opaque, run, [&](bool fine) {
+    if (!fine) return;
+    loop.work.after_backward(loop.pass_left_open, Py_None, true, Py_None);
+    loop.end_act([](StepRule& rule) { rule.backward_ended(); });
   });
 }
 
@@ -138,12 +168,15 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
   const bool accumulates = call.keyword("accumulate_grad") == Py_True;
   if (loop.opaque > 0 || call.arg(0) == nullptr || is_helping_backward(loop)) return call();
   if ((loop.forwards > 0 || is_in_direct_pass(loop)) && !accumulates) return call();
-  if (!is_updating(loop) && loop.tell([](StepRule& rule) { rule.backward(); }) &&
+  if (accumulates && loop.follow(kBackward)) return follow_backward(loop, call);
+  const bool is_in_update = is_updating(loop);
+  accumulates && !is_in_update ? loop.begin_act(kBackward) : loop.leave_routine();
+  if (!is_in_update && loop.tell_of_act([](StepRule& rule) { rule.backward(); }) &&
       (!accumulates || record_losses(call.arg(0))) && loop.wants_parameters()) {
     Py_XDECREF(PyObject_CallOneArg(loop_helpers.watch_parameters, call.arg(0)));
   }
   loop.has_trained = true;
-  if (accumulates && takes_turns) stepscope_host_tally(stepscope_str("(backward passes)"), 1);
+  if (accumulates) tally_backward();
   if (accumulates && !note_edge("backward")) return nullptr;
   const auto run = [&]() -> PyObject* {
     const Owned after(accumulates && loop_helpers.in_process_group
@@ -151,6 +184,7 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
                           : Py_NewRef(Py_None));
     Work::Pass counted;
     if (!after || !loop.work.before_backward(loop, counted)) return nullptr;
+    loop.learn_from(counted);
     ++backward_passes;
     Owned result(loop.work.after_backward(counted, call.arg(0), accumulates, call()));
     --backward_passes;
@@ -164,7 +198,7 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
   };
   return inside(scope_of(Phase::backward), loop.opaque, run, [&](bool fine) {
     if (fine && (!accumulates || note_edge("after_backward")))
-      loop.tell([](StepRule& rule) { rule.backward_ended(); });
+      loop.end_act([](StepRule& rule) { rule.backward_ended(); });
   });
 }
 
@@ -181,14 +215,21 @@ bool begin_update(Loop& loop, PyObject* optimizer, PyObject* frame) {
     ++loop.updates;
     return true;
   }
-  // A `forward` that updates the model is a whole loop, whose own passes count from now on.
-  if (loop.forwards == 0) end_direct_pass(loop);
+  const Act::Facts facts{.kind = Act::Kind::update, .subject = id_of(optimizer)};
   PyObject* scope = scope_of(Phase::optimizer);
-  if (!loop.tell([&](StepRule& rule) { rule.update(id_of(optimizer)); }) ||
-      !note_edge("optimizer", optimizer != nullptr ? optimizer : Py_None) ||
-      !enter_own_scope(scope))
-    return false;
-  loop.work.note_update(id_of(optimizer));
+  if (loop.follow(facts)) {
+    if (PyErr_Occurred() != nullptr || !enter_own_scope(scope)) return false;
+  } else {
+    // A `forward` that updates the model is a whole loop, whose own passes count from now on.
+    if (loop.forwards == 0) end_direct_pass(loop);
+    loop.begin_act(facts);
+    if (!loop.tell_of_act([&](StepRule& rule) { rule.update(facts.subject); }) ||
+        !note_edge("optimizer", optimizer != nullptr ? optimizer : Py_None) ||
+        !enter_own_scope(scope))
+      return false;
+    loop.work.note_update(facts.subject);
+    loop.record_found();
+  }
   loop.has_trained = true;
   loop.updates = 1;
   loop.update_scope = scope;
@@ -200,9 +241,13 @@ bool end_update(Loop& loop, bool failed) {
   if (loop.updates == 0) return true;
   if (--loop.updates > 0) return true;
   Py_CLEAR(loop.update_frame);
-  return exit_own_scope(std::exchange(loop.update_scope, nullptr), failed) &&
-         (failed ||
-          (note_edge("after_optimizer") && loop.tell([](StepRule& rule) { rule.update_ended(); })));
+  const bool fine = exit_own_scope(std::exchange(loop.update_scope, nullptr), failed);
+  if (failed || !fine) {
+    loop.leave_routine();
+    return fine;
+  }
+  if (loop.end_followed_act()) return PyErr_Occurred() == nullptr;
+  return note_edge("after_optimizer") && loop.end_act([](StepRule& rule) { rule.update_ended(); });
 }
 
 // It counts as an update also when it finds an overflow and leaves the optimizer out.
@@ -224,6 +269,7 @@ PyObject* around_scaler(const Call& call, PyObject* /*scope*/) {
 PyObject* around_closure(const Call& call, PyObject* /*scope*/) {
   Loop& loop = Loop::here();
   if (loop.updates == 0) return call();
+  loop.leave_routine();
   if (!exit_own_scope(std::exchange(loop.update_scope, nullptr), false)) return nullptr;
   const int updates = std::exchange(loop.updates, 0);
   PyObject* frame = std::exchange(loop.update_frame, nullptr);

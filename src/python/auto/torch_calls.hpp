@@ -91,4 +91,15 @@ PyObject* inside(PyObject* scope, int& depth, Run run, Ended ended) {
   return nullptr;
 }
 
+// For a call that the routine has entered. If it has been left by the call's end, `ended` takes
+// over, as if the rule had heard of the call's beginning in the usual way.
+template <class Run, class Ended>
+PyObject* inside_act(Loop& loop, Phase phase, int& depth, Run run, Ended ended) {
+  return inside(scope_of(phase), depth, run, [&](bool fine) {
+    if (fine && loop.end_followed_act()) return;
+    loop.leave_routine();
+    ended(fine);
+  });
+}
+
 }  // namespace stepscope::python

@@ -40,25 +40,19 @@ bool refers_to(const Owned& reference, PyObject* object) {
   return reference && Owned(PyObject_CallNoArgs(reference.get())).get() == object;
 }
 
-Owned weak_reference(PyObject* object) {
-  Owned reference(PyWeakref_NewRef(object, nullptr));
-  if (!reference) PyErr_Clear();
-  return reference;
-}
-
 // Null if there are too many, or with an exception.
 Work::Model* find_model(PyObject* object, const Inputs& inputs) {
   // Never destroyed, as threads may run while the process exits.
   static auto& models = *new std::deque<Work::Model>;
   static auto& by_key = *new std::map<std::pair<PyObject*, uint64_t>, Work::Model*>;
-  const std::pair key(object, inputs.kind());
+  const std::pair key(object, inputs.form.kind());
   if (const auto known = by_key.find(key);
       known != by_key.end() && (!known->second->alive || refers_to(known->second->alive, object)))
     return known->second;
   if (models.size() >= kMostKindsOfPass) return nullptr;
-  const Owned facts(PyObject_CallFunctionObjArgs(describe_batch, object, inputs.batch,
-                                                 inputs.are_ids ? Py_True : Py_False,
-                                                 inputs.is_in_list ? Py_True : Py_False, nullptr));
+  const Owned facts(PyObject_CallFunctionObjArgs(
+      describe_batch, object, inputs.batch, inputs.form.are_ids ? Py_True : Py_False,
+      inputs.form.is_in_list ? Py_True : Py_False, nullptr));
   std::mt19937_64 random(models.size());
   Work::Model model{.alive = facts ? weak_reference(object) : nullptr, .bits = random()};
   for (int halving = 0; halving < 2; ++halving) model.bits &= random();
@@ -111,6 +105,12 @@ void record_amount(const format::Series& series, double amount) {
                        amount);
 }
 
+Owned weak_reference(PyObject* object) {
+  Owned reference(PyWeakref_NewRef(object, nullptr));
+  if (!reference) PyErr_Clear();
+  return reference;
+}
+
 bool note_call_in_count() {
   return --calls_left_in_count > 0 ||
          Owned(PyObject_CallFunction(refuse_count, "s", "a pass has too many operators"));
@@ -118,9 +118,15 @@ bool note_call_in_count() {
 
 void spoil_flop_count() { count_is_spoiled = true; }
 
-void Work::Batch::record() {
-  record_amount(format::kFoundSamples, std::exchange(samples, 0));
-  record_amount(format::kFoundTokens, std::exchange(tokens, 0));
+void Work::Amounts::record() const {
+  record_amount(format::kFoundFlops, flops);
+  record_amount(format::kFoundSamples, samples);
+  record_amount(format::kFoundTokens, tokens);
+}
+
+void Work::add(Batch& batch) {
+  found_.samples += std::exchange(batch.samples, 0);
+  found_.tokens += std::exchange(batch.tokens, 0);
 }
 
 void Work::note_step(const PyObject* name) {
@@ -147,8 +153,9 @@ bool Work::infers_on_new_batch(const Model& model, bool has_own_steps) {
   return !inference_fetches_ && (has_own_steps ? is_first : inference_lead_ == &model);
 }
 
-bool Work::is_new_batch(const Model& model, PyObject* tensor) {
+bool Work::is_new_batch(const Model& model, PyObject* tensor, Pass& pass) {
   const bool is_unfetched = fetches_ && !take_fetch();
+  pass.is_unusual = is_unfetched;
   const bool is_again = (is_unfetched || closures > 0) && refers_to(last_batch_, tensor);
   if (fetches_ || closures > 0) last_batch_ = weak_reference(tensor);
   if (lead_ == nullptr) lead_ = &model;
@@ -162,7 +169,11 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
       (call.helper && (!call.is_compiled || inputs.batch == nullptr)) || loop.request.model != 0 ||
       loop.rule().is_in_rollout())
     return true;
-  Model* known = inputs.batch != nullptr ? find_model(model, inputs) : nullptr;
+  if (pass.model == nullptr && inputs.batch != nullptr) {
+    pass.model = find_model(model, inputs);
+    pass.is_unusual = pass.model == nullptr;
+  }
+  Model* known = pass.model;
   if (PyErr_Occurred() != nullptr) return false;
   // Evaluation may leave gradients on. A frozen part of a model may be in eval mode for good.
   const bool was_switched = backward_passes_ == 0 || (known != nullptr && known->has_trained);
@@ -172,11 +183,11 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
     round_.has_all_flops = round_.has_all_flops && !pass.trains;
     return true;
   }
-  pass.size = inputs.size;
+  pass.size = inputs.form.size;
   pass.backward_passes = backward_passes_;
   if (known->has_flops != 0) pass.counts = &known->counts.at(call.with_gradients ? 1 : 0);
-  Batch batch{known->samples_in_a_row * inputs.size.rows,
-              known->tokens_in_an_element * inputs.elements};
+  Batch batch{known->samples_in_a_row * inputs.form.size.rows,
+              known->tokens_in_an_element * inputs.form.elements};
 
   if (!pass.trains) {
     const bool is_marked = program_marks();
@@ -184,22 +195,22 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
     if (is_marked ? step_name_ == training_name_ : loop.driven && loop.rule().is_amid_training()) {
       pass.counts = nullptr;
     } else if (infers_on_new_batch(*known, is_marked || loop.driven)) {
-      batch.record();
+      add(batch);
     }
     return true;
   }
   known->has_trained = known->has_trained || call.training;
   if (known->each_pass_has_a_batch != 0) {
-    batch.record();
-  } else if (round_.models == 0 && is_new_batch(*known, inputs.batch)) {
+    add(batch);
+  } else if (round_.models == 0 && is_new_batch(*known, inputs.batch, pass)) {
     round_.batch = batch;
   } else if (round_.models != 0 && fetched_since_pass_ && lead_ == known && take_fetch()) {
     round_.batch.samples += batch.samples;  // several batches' losses are summed
     round_.batch.tokens += batch.tokens;
   }
   fetched_since_pass_ = false;
-  if (round_.models == 0) round_.size = {inputs.size.rows, 0};
-  round_.size.length += inputs.size.length * inputs.size.rows / round_.size.rows;
+  if (round_.models == 0) round_.size = {inputs.form.size.rows, 0};
+  round_.size.length += inputs.form.size.length * inputs.form.size.rows / round_.size.rows;
   round_.models |= known->bits;
   round_.backward_passes = 0;
   return true;
@@ -244,14 +255,14 @@ std::optional<double> Work::flops_of(const Pass& pass, PyObject* subject, PyObje
 
 void Work::record_flops() {
   const double flops = std::exchange(round_.flops, 0);
-  if (round_.has_all_flops && !lacks_a_round_) record_amount(format::kFoundFlops, flops);
+  if (round_.has_all_flops && !lacks_a_round_) found_.flops += flops;
 }
 
 PyObject* Work::after_pass(const Pass& pass, PyObject* result) {
   const std::optional<double> flops = flops_of(pass, result, result);
   if (result == nullptr) return nullptr;
   if (!pass.trains) {
-    record_amount(format::kFoundFlops, std::round(flops.value_or(0)));
+    found_.flops += std::round(flops.value_or(0));
     return result;
   }
   round_.flops += std::round(flops.value_or(0));
@@ -261,8 +272,13 @@ PyObject* Work::after_pass(const Pass& pass, PyObject* result) {
 }
 
 bool Work::before_backward(const Loop& loop, Pass& pass) {
+  if (loop.forwards == 0) place_backward(pass);
+  return count_if_due(pass, Py_None);
+}
+
+void Work::place_backward(Pass& pass) {
   constexpr int kMostInARound = 8;
-  if (round_.models == 0 || !round_.has_all_flops || loop.forwards > 0) return true;
+  if (round_.models == 0 || !round_.has_all_flops) return;
   // With the same modules, a generator's backward pass goes further than a discriminator's.
   const std::tuple key(round_.models, std::min(round_.backward_passes++, kMostInARound),
                        has_several_optimizers_ ? last_optimizer_ : 0);
@@ -270,7 +286,6 @@ bool Work::before_backward(const Loop& loop, Pass& pass) {
   pass.size = round_.size;
   if (backward_counts_.size() < kMostKindsOfPass || backward_counts_.contains(key))
     pass.counts = &backward_counts_[key];
-  return count_if_due(pass, Py_None);
 }
 
 PyObject* Work::after_backward(const Pass& pass, PyObject* roots, bool accumulates,
@@ -288,7 +303,7 @@ PyObject* Work::after_backward(const Pass& pass, PyObject* roots, bool accumulat
   if (pass.trains) record_flops();
   awaiting_update_.samples += std::exchange(round_.batch.samples, 0);
   awaiting_update_.tokens += std::exchange(round_.batch.tokens, 0);
-  if (!has_several_optimizers_) awaiting_update_.record();
+  if (!has_several_optimizers_) add(awaiting_update_);
   return result;
 }
 
@@ -300,7 +315,7 @@ void Work::note_update(watch::StepRule::Id optimizer) {
   }
   if (optimizer == first_optimizer_) {
     second_optimizer_ = 0;
-    awaiting_update_.record();
+    add(awaiting_update_);
   } else {
     if (second_optimizer_ == 0) second_optimizer_ = optimizer;
     has_several_optimizers_ = true;
@@ -308,7 +323,7 @@ void Work::note_update(watch::StepRule::Id optimizer) {
   }
   // The gradients may have come from autograd.grad().
   if (!round_.is_over && round_.backward_passes > 0) {
-    if (optimizer == first_optimizer_) round_.batch.record();
+    if (optimizer == first_optimizer_) add(round_.batch);
     record_flops();
     round_.is_over = true;
   }

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "format/records.hpp"
 #include "python/auto/inputs.hpp"
@@ -13,6 +14,9 @@ namespace stepscope::python {
 class Loop;
 
 void record_amount(const format::Series& series, double amount);
+
+// Null, with no exception, if the object refuses.
+Owned weak_reference(PyObject* object);
 
 // One thread's. A round is the passes that lead to one backward pass, and so has one batch.
 // Functions that return false have set an exception.
@@ -25,15 +29,28 @@ class Work {
   };
   struct Model;
 
+  struct Amounts {
+    double samples = 0;
+    double tokens = 0;
+    double flops = 0;
+    bool operator==(const Amounts&) const = default;
+    void record() const;
+  };
+
   // A call in progress. It has no destructor, as it lives across that call.
   struct Pass {
+    Model* model = nullptr;
     Counts* counts = nullptr;
     watch::FlopCounts::Size size;
     bool trains = false;
     bool is_counted = false;
     int64_t counted_from = 0;
     uint64_t backward_passes = 0;
+    bool is_unusual = false;  // the same call again may have other amounts
   };
+
+  // What the other functions have found since it was last taken.
+  Amounts take_found() { return std::exchange(found_, {}); }
 
   bool before_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
                    const Inputs& inputs, Pass& pass);
@@ -41,6 +58,10 @@ class Work {
   bool note_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
                  const Inputs& inputs);
   bool before_backward(const Loop& loop, Pass& pass);
+  // As those, but they never count. `model` may be null if the pass has its own already.
+  bool place_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                  const Inputs& inputs, Pass& pass);
+  void place_backward(Pass& pass);
   // These take a call's result and hand it on, null or not.
   PyObject* after_pass(const Pass& pass, PyObject* result);
   PyObject* after_backward(const Pass& pass, PyObject* roots, bool accumulates, PyObject* result);
@@ -49,6 +70,7 @@ class Work {
     fetches_ = fetched_since_pass_ = true;
     ++unused_fetches_;
   }
+  [[nodiscard]] int64_t unused_fetches() const { return unused_fetches_; }
   void note_update(watch::StepRule::Id optimizer);
   void note_step(const PyObject* name);
 
@@ -58,7 +80,6 @@ class Work {
   struct Batch {
     double samples = 0;
     double tokens = 0;
-    void record();
   };
   struct Round {
     uint64_t models = 0;  // a few bits for each
@@ -70,15 +91,15 @@ class Work {
     bool is_over = true;
   };
 
-  bool place_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
-                  const Inputs& inputs, Pass& pass);
+  void add(Batch& batch);
   bool take_fetch();
   bool infers_on_new_batch(const Model& model, bool has_own_steps);
-  bool is_new_batch(const Model& model, PyObject* tensor);
+  bool is_new_batch(const Model& model, PyObject* tensor, Pass& pass);
   std::optional<double> flops_of(const Pass& pass, PyObject* subject, PyObject*& result);
   void record_flops();
 
   uint32_t recording_ = 0;
+  Amounts found_;
   Round round_;
   Batch awaiting_update_;
   std::map<std::tuple<uint64_t, int, watch::StepRule::Id>, Counts> backward_counts_;

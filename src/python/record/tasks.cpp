@@ -28,6 +28,7 @@ struct ThreadTasks {
   }
 };
 thread_local ThreadTasks here;
+bool has_had_tasks = false;  // on any thread
 
 Task* running_task() {
   const PyThreadState* state = PyGILState_GetThisThreadState();
@@ -58,6 +59,7 @@ bool enter_place(const Place& place) {
     if (is_given(track.get())) {
       PyObject* lender = nullptr;
       PyContextVar_Get(lender_variable, nullptr, &lender);
+      has_had_tasks = true;
       if (here.tasks.size() >= kMostContexts) here.tasks.clear();
       if (here.tasks.empty()) stepscope_host_follow_tasks(find_task);
       here.tasks[PyThreadState_Get()->context] = {to_track(track.get()), to_track(lender)};
@@ -72,7 +74,7 @@ bool enter_place(const Place& place) {
 }
 
 void lend_steps_to_new_tasks() {
-  Task* task = running_task();
+  Task* task = has_had_tasks ? running_task() : nullptr;
   if (task == nullptr || task->lender == task->track) return;
   task->lender = task->track;
   const Owned track(PyLong_FromUnsignedLongLong(task->track));
