@@ -240,6 +240,8 @@ bool Producer::admits_value() {
 }
 
 void Producer::add_value(format::Series series, double value) {
+  // Our own levels are read only now and then anyway, so one fewer is no loss to report.
+  if (lost_step_ && series.kind == format::SeriesKind::level) return;
   if (!admits_value()) return;
   series.name = fit(series.name);
   series.unit = fit(series.unit);
