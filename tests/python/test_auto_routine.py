@@ -56,7 +56,7 @@ class Job:
             torch.optim.SGD(model.parameters(), 1e-8) for model in (self.model, self.other)
         )
         self.scaler = torch.amp.GradScaler("cpu", enabled=kind == "scaled")
-        self.batch, self.loss = torch.ones(2, 4), None
+        self.batch, self.loss, self.iterators = torch.ones(2, 4), None, []
         self.new_epoch()
 
     def calls(self):
@@ -84,7 +84,12 @@ class Job:
         self.other(self.batch).sum().backward()
 
     def new_epoch(self):
-        self.batches = iter(DataLoader(self.rows, batch_size=None))
+        self.batches = self.keep(iter(DataLoader(self.rows, batch_size=None)))
+
+    def keep(self, iterator):
+        """Else the next may have its address in one run and not in the other."""
+        self.iterators.append(iterator)
+        return iterator
 
     def evaluate(self):
         with torch.no_grad():
@@ -92,7 +97,7 @@ class Job:
 
     def validate(self):
         with torch.no_grad():
-            for batch in DataLoader([self.batch] * 2, batch_size=None):
+            for batch in self.keep(iter(DataLoader([self.batch] * 2, batch_size=None))):
                 self.model(batch)
 
     def pass_again(self):
@@ -195,8 +200,8 @@ def train(job, steps):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_departure_after_each_call(tmp_path, kind):
     def program():
+        job = Job(kind)
         for name in DEPARTURES:
-            job = Job(kind)
             for at in range(len(job.calls())):
                 train(job, 9)
                 calls = job.calls()

@@ -447,3 +447,15 @@ def test_trainers_logged_metrics_are_recorded_unless_the_program_has_the_name(pr
     assert column(run, "batch_samples") == [10, 10]
     assert column(run, "batch_samples", "eval") == [5] * 4
     assert ("val_score", 1.5) in rows(ss.open(run).metrics(), "name", "value")
+
+
+def test_a_sweep_of_many_models_has_the_work_of_each(programs, path):
+    programs.run("""
+        import torch
+        ss.start("run", auto=True)
+        for width in ss.steps(range(1, 301)):
+            torch.nn.Linear(4, width)(torch.ones(2, 4)).sum().backward()
+        """)
+    assert rows(ss.open(path).steps(), "batch_samples", "model_flops") == [
+        (2, 2 * 2 * 2 * 4 * width) for width in range(1, 301)
+    ]

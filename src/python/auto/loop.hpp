@@ -157,6 +157,7 @@ class Loop final : public watch::StepRule::Sink {
 
   uint64_t passes_without_gradients = 0;                     // since the last with them
   std::map<watch::StepRule::Id, uint64_t> passes_of_models;  // in training mode, of the first few
+  uint32_t recording_of_models = 0;
 
  private:
   using Name = watch::StepRule::Name;

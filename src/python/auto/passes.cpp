@@ -54,6 +54,7 @@ uint64_t* count_state(Loop& loop, PyObject* model) {
   constexpr size_t kMostModels = 8;
   constexpr uint64_t kFirst = 8;
   auto& models = loop.passes_of_models;
+  if (std::exchange(loop.recording_of_models, auto_recording) != auto_recording) models.clear();
   if (models.size() >= kMostModels && !models.contains(id_of(model))) return nullptr;
   uint64_t& passes = ++models[id_of(model)];
   if (passes >= kFirst && format::is_power_of_two(passes) && PyErr_Occurred() == nullptr)

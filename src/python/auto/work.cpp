@@ -1,5 +1,6 @@
 #include "python/auto/work.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <deque>
 #include <random>
@@ -33,6 +34,7 @@ PyObject* begin_count = nullptr;
 PyObject* end_count = nullptr;
 PyObject* refuse_count = nullptr;
 uint64_t changes_of_models = 0;
+uint64_t models_replaced = 0;
 int count_patience = 1;
 bool count_is_spoiled = false;
 
@@ -49,11 +51,21 @@ Work::Model* find_model(PyObject* object, const Inputs& inputs) {
   if (const auto known = by_key.find(key);
       known != by_key.end() && (!known->second->alive || refers_to(known->second->alive, object)))
     return known->second;
-  if (models.size() >= kMostKindsOfPass) return nullptr;
+  // A sweep makes any number of models, one after the other. Others point to a slot, so it stays.
+  Work::Model* slot = nullptr;
+  if (models.size() >= kMostKindsOfPass) {
+    const auto gone = std::ranges::find_if(
+        models, [](const Work::Model& model) { return refers_to(model.alive, Py_None); });
+    if (gone == models.end()) return nullptr;
+    slot = &*gone;
+    slot->alive = nullptr;
+    std::erase_if(by_key, [&](const auto& entry) { return entry.second == slot; });
+    ++models_replaced;
+  }
   const Owned facts(PyObject_CallFunctionObjArgs(
       describe_batch, object, inputs.batch, inputs.form.are_ids ? Py_True : Py_False,
       inputs.form.is_in_list ? Py_True : Py_False, nullptr));
-  std::mt19937_64 random(models.size());
+  std::mt19937_64 random(models.size() + models_replaced);
   Work::Model model{.alive = facts ? weak_reference(object) : nullptr, .bits = random()};
   for (int halving = 0; halving < 2; ++halving) model.bits &= random();
   if (!facts ||
@@ -61,7 +73,9 @@ Work::Model* find_model(PyObject* object, const Inputs& inputs) {
                        &model.each_pass_has_a_batch, &model.has_flops, &model.patience) == 0)
     return nullptr;
   count_patience = model.patience;
-  return by_key[key] = &models.emplace_back(std::move(model));
+  if (slot == nullptr) slot = &models.emplace_back();
+  *slot = std::move(model);
+  return by_key[key] = slot;
 }
 
 bool count_if_due(Work::Pass& pass, PyObject* model) {
@@ -284,8 +298,18 @@ void Work::place_backward(Pass& pass) {
                        has_several_optimizers_ ? last_optimizer_ : 0);
   pass.trains = true;
   pass.size = round_.size;
-  if (backward_counts_.size() < kMostKindsOfPass || backward_counts_.contains(key))
-    pass.counts = &backward_counts_[key];
+  if (backward_counts_.size() >= kMostKindsOfPass && !backward_counts_.contains(key)) {
+    // With that many of living models, each would push out one that is needed again.
+    if (counts_replaced_ >= kMostInARound * models_replaced) return;
+    ++counts_replaced_;
+    auto node = backward_counts_.extract(std::ranges::min_element(
+        backward_counts_, {}, [](const auto& entry) { return entry.second.last_pass; }));
+    node.key() = key;
+    node.mapped() = {};
+    backward_counts_.insert(std::move(node));
+  }
+  pass.counts = &backward_counts_[key];
+  pass.counts->last_pass = backward_passes_;
 }
 
 PyObject* Work::after_backward(const Pass& pass, PyObject* roots, bool accumulates,

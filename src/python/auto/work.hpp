@@ -26,6 +26,7 @@ class Work {
     watch::FlopCounts flops;
     bool failed = false;
     uint64_t changes = 0;  // of any model, when it was last used
+    uint64_t last_pass = 0;
   };
   struct Model;
 
@@ -103,6 +104,7 @@ class Work {
   Round round_;
   Batch awaiting_update_;
   std::map<std::tuple<uint64_t, int, watch::StepRule::Id>, Counts> backward_counts_;
+  uint64_t counts_replaced_ = 0;
   uint64_t backward_passes_ = 0;
   bool lacks_a_round_ = false;  // the others would pass for a whole step
 
