@@ -1,8 +1,9 @@
-"""A loop that repeats its calls is recorded with less work, and exactly as it would be otherwise."""
+"""A loop that repeats its calls is recorded with less work, and exactly as any other."""
 
 import contextlib
 import itertools
 import random
+import sys
 import threading
 import weakref
 
@@ -62,6 +63,9 @@ class Job:
     def calls(self):
         if self.kind == "two optimizers":
             return [self.forward, self.backward, self.update, self.other_round, self.second.step]
+        if self.kind == "adversarial":
+            rounds = [self.other_round, self.second.step, self.forward, self.backward]
+            return [self.fetch, *rounds, self.update]
         one_round = [self.fetch] * (self.kind != "no loader") + [self.forward, self.backward]
         return [*one_round * (3 if self.kind == "accumulating" else 1), self.update]
 
@@ -152,7 +156,7 @@ class Job:
         torch.autograd.grad(self.model(self.batch).sum(), [*self.model.parameters()])
 
 
-KINDS = ["loader", "no loader", "accumulating", "two optimizers", "scaled"]
+KINDS = ["loader", "no loader", "accumulating", "two optimizers", "adversarial", "scaled"]
 DEPARTURES = [
     *("fetch", "other_round", "new_epoch", "evaluate", "validate", "pass_again", "pass_directly"),
     *("resize", "switch_mode", "run_out", "fail_in_fetch", "fail_in_pass", "fail_in_backward"),
@@ -233,6 +237,58 @@ def test_layers_that_are_frozen_later_are_counted_again(tmp_path):
 
     steps = assert_alike(tmp_path, program)
     assert steps[-1][3] < steps[30][3]
+
+
+def test_a_change_that_another_thread_finds_is_counted_too(tmp_path):
+    def program():
+        job = Job("loader")
+        train(job, 70)
+        job.model.layers[0].requires_grad_(False)
+        thread = threading.Thread(target=job.evaluate)
+        thread.start()
+        thread.join()
+        train(job, 10)
+
+    steps = assert_alike(tmp_path, program)
+    assert steps[-1][3] < steps[30][3]
+
+
+def test_a_batch_can_be_swapped_after_its_update(tmp_path):
+    def program():
+        job = Job("loader")
+        for _ in range(30):
+            torch.utils.swap_tensors(job.batch, next(job.batches))
+            job.forward(), job.backward(), job.update()
+
+    assert len(assert_alike(tmp_path, program)) == 30
+
+
+def test_passes_that_lead_to_no_backward_pass(tmp_path):
+    def program():
+        job = Job("no loader")
+        train(job, 14)
+        for _ in range(14):
+            job.forward(), job.update()
+        train(job, 2)
+
+    assert_alike(tmp_path, program)
+
+
+def test_a_stop_at_the_edge_of_a_step_keeps_that_step(tmp_path):
+    def stop_at_the_edge(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "before_step_end":
+            sys.setprofile(None)
+            ss.stop()
+
+    def program():
+        job = Job("loader")
+        train(job, 25)
+        _record.watch_frameworks(True, None)  # the allocators' counters are then due
+        sys.setprofile(stop_at_the_edge)
+        job.fetch()
+        assert sys.getprofile() is None
+
+    assert [step[2] for step in assert_alike(tmp_path, program)] == [2] * 25
 
 
 def test_a_model_is_not_kept_nor_taken_for_the_next_at_its_address(tmp_path):

@@ -454,8 +454,12 @@ def test_a_sweep_of_many_models_has_the_work_of_each(programs, path):
         import torch
         ss.start("run", auto=True)
         for width in ss.steps(range(1, 301)):
-            torch.nn.Linear(4, width)(torch.ones(2, 4)).sum().backward()
+            model = torch.nn.Linear(4, width)
+            optimizer = torch.optim.SGD(model.parameters(), 0.1)
+            for _ in range(3):
+                model(torch.ones(2, 4)).sum().backward()
+                optimizer.step()
         """)
     assert rows(ss.open(path).steps(), "batch_samples", "model_flops") == [
-        (2, 2 * 2 * 2 * 4 * width) for width in range(1, 301)
+        (3 * 2, 3 * 2 * 2 * 2 * 4 * width) for width in range(1, 301)
     ]

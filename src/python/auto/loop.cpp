@@ -193,7 +193,7 @@ bool Loop::prepare() {
   if (std::exchange(recording_, recording) != recording) {
     rule_ = StepRule(*this);
     calls_ = {};
-    routine = {};
+    drop_routine();
     rule_.set_driven(driven);
     noted_rule_ = {};
   }

@@ -83,18 +83,9 @@ class Loop final : public watch::StepRule::Sink {
            opaque + forwards + updates == 0 && !loop_helpers.in_process_group;
   }
   // Whether this is the routine's next call, which has then begun. These two may set an exception.
-  bool follow(const Act::Facts& facts) {
-    if (!follows_routine() || !routine.enter(facts)) return false;
-    repeat(Act::kBefore);
-    return true;
-  }
+  bool follow(const Act::Facts& facts);
   // False if the routine has been left since.
-  bool end_followed_act() {
-    if (routine.entered() == nullptr || !auto_on()) return false;
-    repeat(Act::kAfter);
-    if (routine.entered() != nullptr) routine.leave_act();
-    return true;
-  }
+  bool end_followed_act();
   void leave_routine() {
     catch_up();
     routine.forget();
@@ -169,7 +160,11 @@ class Loop final : public watch::StepRule::Sink {
   void catch_up() {
     if (routine.is_followed()) replay_routine();
   }
-  void repeat(Act::Side side);
+  void repeat(Act::Effects effects);
+  void drop_routine() {
+    routine = {};
+    pass_left_open = {};
+  }
   void replay_routine();
   void replay(const Act& act, Act::Side side);
 

@@ -11,7 +11,7 @@ void Loop::begin_act(const Act::Facts& facts) {
                         opaque + forwards + work.closures == 0 && !direct && request.model == 0 &&
                         edge_listener == nullptr && !loop_helpers.in_process_group &&
                         !program_marks();
-  is_plain ? routine.begin_act(facts, work.unused_fetches()) : routine.forget();
+  is_plain ? routine.begin_act(facts, work.backlog()) : routine.forget();
 }
 
 void Loop::learn_from(const Work::Pass& pass) {
@@ -19,9 +19,10 @@ void Loop::learn_from(const Work::Pass& pass) {
   Act* act = routine.learned_act();
   if (act == nullptr) return;
   act->model = pass.model;
+  act->notes_batch = pass.notes_batch;
   const bool has_flops = pass.counts != nullptr && !pass.counts->failed;
   if (has_flops) act->counts[1] = pass.counts->flops.settled_passes();
-  if (pass.is_unusual || (has_flops && act->counts[1] == nullptr)) routine.forget();
+  if (has_flops && act->counts[1] == nullptr) routine.forget();
 }
 
 void Loop::record_found() {
@@ -30,51 +31,60 @@ void Loop::record_found() {
   if (Act::Effects* effects = routine.learned_effects()) effects->found = found;
 }
 
-void Loop::repeat(Act::Side side) {
-  const Act::Effects effects = routine.entered()->effects[side];
+// Python code runs at a step's edge, and a signal handler there may end the routine.
+void Loop::repeat(Act::Effects effects) {
   if (effects.ends_step || effects.begins_step) {
     ++opaque;
     if (effects.ends_step) end(Name::train, train_token_, watch::StepRule::kNow);
-    if (effects.begins_step) begin(Name::train, {}, watch::StepRule::kNow);
+    if (effects.begins_step && routine.is_followed()) begin(Name::train, {}, watch::StepRule::kNow);
     --opaque;
     error_.give_back();
   }
-  // Python code runs at a step's edge, and may have left the routine.
-  if (Act* act = effects.reads_clock ? routine.entered() : nullptr)
-    act->times[side] = os::monotonic_ns();
   if (effects.found != Work::Amounts()) effects.found.record();
 }
 
-void Loop::replay_routine() {
-  if (recording_ != __atomic_load_n(recording_flag, __ATOMIC_RELAXED)) {
-    routine = {};
-    return;
+bool Loop::follow(const Act::Facts& facts) {
+  const Act* expected = follows_routine() ? routine.expected(facts) : nullptr;
+  if (expected == nullptr) return false;
+  repeat(expected->effects[Act::kBefore]);
+  if (!routine.is_followed()) return false;
+  Act& act = routine.enter();
+  if (act.effects[Act::kBefore].reads_clock) act.times[Act::kBefore] = os::monotonic_ns();
+  return true;
+}
+
+bool Loop::end_followed_act() {
+  if (routine.entered() == nullptr || !auto_on()) return false;
+  repeat(routine.entered()->effects[Act::kAfter]);
+  if (Act* act = routine.entered()) {
+    if (act->effects[Act::kAfter].reads_clock) act->times[Act::kAfter] = os::monotonic_ns();
+    routine.leave_act();
   }
+  return true;
+}
+
+void Loop::replay_routine() {
+  if (recording_ != __atomic_load_n(recording_flag, __ATOMIC_RELAXED)) return drop_routine();
   HeldError earlier;
   earlier.take();
-  ++opaque;
   routine.catch_up([&](const Act& act, Act::Side side) {
     replayed_time_ = &act.times[side];
     replay(act, side);
     replayed_time_ = nullptr;
   });
-  --opaque;
   work.take_found();
   earlier.give_back();
 }
 
 void Loop::replay(const Act& act, Act::Side side) {
   const bool is_before = side == Act::kBefore;
-  if (is_before) pass_left_open = {.model = act.model};
+  if (is_before) pass_left_open = {.model = act.model, .has_last_batch = act.facts.has_last_batch};
   switch (act.facts.kind) {
     case Act::Kind::fetch:
       return is_before ? rule_.fetch(act.facts.subject, true) : work.note_fetch();
     case Act::Kind::pass:
       if (is_before) {
-        // None stands for a batch that is gone.
-        const Owned batch(act.batch ? PyObject_CallNoArgs(act.batch.get()) : Py_NewRef(Py_None));
         Inputs inputs;
-        inputs.batch = act.model != nullptr ? batch.get() : nullptr;
         inputs.form = act.facts.inputs;
         rule_.forward(act.as_pass());
         work.place_pass(*this, nullptr, act.as_pass(), inputs, pass_left_open);

@@ -88,10 +88,8 @@ template <class Run>
 PyObject* follow_pass(Loop& loop, bool is_helper, const Inputs& inputs, Run run) {
   if (PyErr_Occurred() != nullptr) return nullptr;
   if (takes_turns && !is_helper) tally_pass(inputs.first, true);
-  if (loop.routine.has_fetches() && inputs.batch != nullptr) {
-    Owned batch = weak_reference(inputs.batch);
-    if (Act* act = loop.routine.entered()) act->batch = std::move(batch);
-  }
+  if (const Act* act = loop.routine.entered(); act != nullptr && act->notes_batch)
+    loop.work.note_batch(inputs.batch);
   return inside_act(loop, Phase::forward, loop.forwards, run, [&](bool fine) {
     if (!fine) return;
     loop.work.after_pass(loop.pass_left_open, Py_None);
@@ -103,8 +101,14 @@ template <class Run>
 PyObject* outermost_pass(Loop& loop, PyObject* module, StepRule::Forward pass, const Inputs& inputs,
                          Run run) {
   pass.with_gradients = has_gradients();
-  const Act::Facts facts{Act::Kind::pass, pass.module, pass.with_gradients,
-                         pass.training,   pass.helper, inputs.form};
+  const Act::Facts facts{.kind = Act::Kind::pass,
+                         .subject = pass.module,
+                         .with_gradients = pass.with_gradients,
+                         .training = pass.training,
+                         .helper = pass.helper,
+                         .has_last_batch = loop.work.is_last_batch(inputs.batch),
+                         .changes_of_models = changes_of_models,
+                         .inputs = inputs.form};
   if (loop.follow(facts)) return follow_pass(loop, pass.helper, inputs, run);
   uint64_t* passes = !pass.helper && pass.training ? count_state(loop, module) : nullptr;
   if (!pass.helper && !note_edge("forward", module)) return nullptr;

@@ -14,10 +14,10 @@ constexpr int kRepeatsToFollow = 2;
 
 }  // namespace
 
-void Routine::begin_act(const Act::Facts& facts, int64_t unused_fetches) {
+void Routine::begin_act(const Act::Facts& facts, Work::Backlog backlog) {
   if (is_learning_ || seen_.size() == kMostActs) forget();  // the last one has not ended
   if (!is_short_) return;
-  seen_.push_back({.facts = facts, .unused_fetches = unused_fetches});
+  seen_.push_back({.facts = facts, .backlog = backlog});
   is_learning_ = true;
   side_ = Act::kBefore;
 }
@@ -26,16 +26,13 @@ void Routine::end_act() {
   if (!std::exchange(is_learning_, false)) return forget();
   if (repeats_ < kRepeatsToFollow || !has_come_round()) return;
   known_ = std::exchange(seen_, {});
-  has_fetches_ = std::ranges::any_of(
-      known_, [](const Act& act) { return act.facts.kind == Act::Kind::fetch; });
   is_followed_ = true;
 }
 
 bool Routine::has_come_round() const {
   return !seen_.empty() && seen_.front().effects[Act::kBefore].begins_step &&
          std::ranges::equal(seen_, known_, [](const Act& a, const Act& b) {
-           return a.facts == b.facts && a.effects == b.effects &&
-                  a.unused_fetches == b.unused_fetches;
+           return a.facts == b.facts && a.effects == b.effects && a.backlog == b.backlog;
          });
 }
 
@@ -64,23 +61,26 @@ void Routine::forget() {
   seen_.clear();
 }
 
-bool Routine::enter(const Act::Facts& facts) {
-  if (!is_followed_ || is_inside_) return false;
+const Act* Routine::expected(const Act::Facts& facts) const {
+  if (!is_followed_ || is_inside_) return nullptr;
   const Act& act = known_[next_];
   const auto doubles = [](const uint64_t* count) {
     return count != nullptr && format::is_power_of_two(*count + 1);
   };
   // Another module may have come to have its address.
   const auto* module = reinterpret_cast<const PyWeakReference*>(act.module.get());
-  if (act.facts != facts || std::ranges::any_of(act.counts, doubles) ||
-      (module != nullptr && module->wr_object == Py_None))
-    return false;
+  const bool is_gone = module != nullptr && module->wr_object == Py_None;
+  return act.facts != facts || is_gone || std::ranges::any_of(act.counts, doubles) ? nullptr : &act;
+}
+
+Act& Routine::enter() {
+  Act& act = known_[next_];
   for (uint64_t* count : act.counts) {
     if (count != nullptr) ++*count;
   }
   is_inside_ = true;
   ++acts_followed;
-  return true;
+  return act;
 }
 
 }  // namespace stepscope::python

@@ -21,6 +21,8 @@ struct Act {
     bool with_gradients = true;
     bool training = true;
     bool helper = false;
+    bool has_last_batch = false;
+    uint64_t changes_of_models = 0;
     Inputs::Form inputs;
     bool operator==(const Facts&) const = default;
   };
@@ -37,14 +39,14 @@ struct Act {
 
   Facts facts;
   std::array<Effects, 2> effects;
-  int64_t unused_fetches = 0;  // must not pile up from step to step
+  Work::Backlog backlog;  // must be the same from step to step
 
   std::array<int64_t, 2> times{};  // when it was last made, on each side that reads the clock
   // Counts of passes. Something is looked at whenever one of them doubles.
   std::array<uint64_t*, 2> counts{};
   Work::Model* model = nullptr;
-  Owned module;  // these two are weak references
-  Owned batch;
+  bool notes_batch = false;
+  Owned module;  // a weak reference
 
   [[nodiscard]] watch::StepRule::Forward as_pass() const {
     return {.module = facts.subject,
@@ -57,7 +59,7 @@ struct Act {
 class Routine {
  public:
   // Learning, from the calls that the rule is told of.
-  void begin_act(const Act::Facts& facts, int64_t unused_fetches);
+  void begin_act(const Act::Facts& facts, Work::Backlog backlog);
   void note_return() { side_ = Act::kAfter; }
   void end_act();
   void note_step_begins(int64_t now);
@@ -69,10 +71,10 @@ class Routine {
   void forget();
 
   [[nodiscard]] bool is_followed() const { return is_followed_; }
-  [[nodiscard]] bool has_fetches() const { return has_fetches_; }
 
-  // Whether this call repeats the next act, which is then entered.
-  bool enter(const Act::Facts& facts);
+  // The next act if this call repeats it, or null.
+  [[nodiscard]] const Act* expected(const Act::Facts& facts) const;
+  Act& enter();
   // Null once something else has come between.
   Act* entered() { return is_inside_ ? &known_[next_] : nullptr; }
   void leave_act() {
@@ -96,7 +98,6 @@ class Routine {
 
   bool is_followed_ = false;
   bool is_inside_ = false;
-  bool has_fetches_ = false;
   size_t next_ = 0;
   std::vector<Act> known_;  // the last step's
 

@@ -230,6 +230,7 @@ bool begin_update(Loop& loop, PyObject* optimizer, PyObject* frame) {
     loop.work.note_update(facts.subject);
     loop.record_found();
   }
+  loop.work.forget_batch();
   loop.has_trained = true;
   loop.updates = 1;
   loop.update_scope = scope;

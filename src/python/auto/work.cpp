@@ -33,8 +33,7 @@ PyObject* describe_batch = nullptr;
 PyObject* begin_count = nullptr;
 PyObject* end_count = nullptr;
 PyObject* refuse_count = nullptr;
-uint64_t changes_of_models = 0;
-uint64_t models_replaced = 0;
+uint64_t models_met = 0;
 int count_patience = 1;
 bool count_is_spoiled = false;
 
@@ -60,12 +59,11 @@ Work::Model* find_model(PyObject* object, const Inputs& inputs) {
     slot = &*gone;
     slot->alive = nullptr;
     std::erase_if(by_key, [&](const auto& entry) { return entry.second == slot; });
-    ++models_replaced;
   }
   const Owned facts(PyObject_CallFunctionObjArgs(
       describe_batch, object, inputs.batch, inputs.form.are_ids ? Py_True : Py_False,
       inputs.form.is_in_list ? Py_True : Py_False, nullptr));
-  std::mt19937_64 random(models.size() + models_replaced);
+  std::mt19937_64 random(models_met++);
   Work::Model model{.alive = facts ? weak_reference(object) : nullptr, .bits = random()};
   for (int halving = 0; halving < 2; ++halving) model.bits &= random();
   if (!facts ||
@@ -167,11 +165,12 @@ bool Work::infers_on_new_batch(const Model& model, bool has_own_steps) {
   return !inference_fetches_ && (has_own_steps ? is_first : inference_lead_ == &model);
 }
 
-bool Work::is_new_batch(const Model& model, PyObject* tensor, Pass& pass) {
+bool Work::is_last_batch(PyObject* tensor) const { return refers_to(last_batch_, tensor); }
+
+bool Work::is_new_batch(const Model& model, Pass& pass) {
   const bool is_unfetched = fetches_ && !take_fetch();
-  pass.is_unusual = is_unfetched;
-  const bool is_again = (is_unfetched || closures > 0) && refers_to(last_batch_, tensor);
-  if (fetches_ || closures > 0) last_batch_ = weak_reference(tensor);
+  const bool is_again = (is_unfetched || closures > 0) && pass.has_last_batch;
+  pass.notes_batch = fetches_ || closures > 0;
   if (lead_ == nullptr) lead_ = &model;
   // A GAN shows its discriminator the fakes too.
   return !is_again && (!has_several_optimizers_ || (lead_ == &model && !is_unfetched));
@@ -183,10 +182,7 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
       (call.helper && (!call.is_compiled || inputs.batch == nullptr)) || loop.request.model != 0 ||
       loop.rule().is_in_rollout())
     return true;
-  if (pass.model == nullptr && inputs.batch != nullptr) {
-    pass.model = find_model(model, inputs);
-    pass.is_unusual = pass.model == nullptr;
-  }
+  if (model != nullptr && inputs.batch != nullptr) pass.model = find_model(model, inputs);
   Model* known = pass.model;
   if (PyErr_Occurred() != nullptr) return false;
   // Evaluation may leave gradients on. A frozen part of a model may be in eval mode for good.
@@ -216,7 +212,7 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
   known->has_trained = known->has_trained || call.training;
   if (known->each_pass_has_a_batch != 0) {
     add(batch);
-  } else if (round_.models == 0 && is_new_batch(*known, inputs.batch, pass)) {
+  } else if (round_.models == 0 && is_new_batch(*known, pass)) {
     round_.batch = batch;
   } else if (round_.models != 0 && fetched_since_pass_ && lead_ == known && take_fetch()) {
     round_.batch.samples += batch.samples;  // several batches' losses are summed
@@ -230,15 +226,23 @@ bool Work::place_pass(const Loop& loop, PyObject* model, const watch::StepRule::
   return true;
 }
 
+bool Work::meet_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                     const Inputs& inputs, Pass& pass) {
+  pass.has_last_batch = is_last_batch(inputs.batch);
+  if (!place_pass(loop, model, call, inputs, pass)) return false;
+  if (pass.notes_batch) note_batch(inputs.batch);
+  return true;
+}
+
 bool Work::before_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
                        const Inputs& inputs, Pass& pass) {
-  return place_pass(loop, model, call, inputs, pass) && count_if_due(pass, model);
+  return meet_pass(loop, model, call, inputs, pass) && count_if_due(pass, model);
 }
 
 bool Work::note_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
                      const Inputs& inputs) {
   Pass pass;
-  return place_pass(loop, model, call, inputs, pass) && after_pass(pass, Py_None) != nullptr;
+  return meet_pass(loop, model, call, inputs, pass) && after_pass(pass, Py_None) != nullptr;
 }
 
 // Python gives a number, None if this pass would not do, or False if none will.
@@ -299,8 +303,8 @@ void Work::place_backward(Pass& pass) {
   pass.trains = true;
   pass.size = round_.size;
   if (backward_counts_.size() >= kMostKindsOfPass && !backward_counts_.contains(key)) {
-    // With that many of living models, each would push out one that is needed again.
-    if (counts_replaced_ >= kMostInARound * models_replaced) return;
+    // Without new models, each would push out one that is needed again.
+    if (counts_replaced_ >= kMostInARound * models_met) return;
     ++counts_replaced_;
     auto node = backward_counts_.extract(std::ranges::min_element(
         backward_counts_, {}, [](const auto& entry) { return entry.second.last_pass; }));
@@ -353,7 +357,6 @@ void Work::note_update(watch::StepRule::Id optimizer) {
   }
   last_optimizer_ = optimizer;
   lead_ = nullptr;
-  last_batch_ = nullptr;
 }
 
 bool add_work(PyObject* module) {

@@ -47,7 +47,8 @@ class Work {
     bool is_counted = false;
     int64_t counted_from = 0;
     uint64_t backward_passes = 0;
-    bool is_unusual = false;  // the same call again may have other amounts
+    bool has_last_batch = false;
+    bool notes_batch = false;
   };
 
   // What the other functions have found since it was last taken.
@@ -71,7 +72,16 @@ class Work {
     fetches_ = fetched_since_pass_ = true;
     ++unused_fetches_;
   }
-  [[nodiscard]] int64_t unused_fetches() const { return unused_fetches_; }
+  [[nodiscard]] bool is_last_batch(PyObject* tensor) const;
+  void note_batch(PyObject* tensor) { last_batch_ = weak_reference(tensor); }
+  // At each update. PyTorch refuses to swap a tensor that has a weak reference.
+  void forget_batch() { last_batch_ = nullptr; }
+
+  // What piles up in a loop whose batches or passes lead to nothing.
+  using Backlog = std::pair<int64_t, double>;
+  [[nodiscard]] Backlog backlog() const {
+    return {unused_fetches_, round_.is_over ? 0 : round_.size.length};
+  }
   void note_update(watch::StepRule::Id optimizer);
   void note_step(const PyObject* name);
 
@@ -95,7 +105,9 @@ class Work {
   void add(Batch& batch);
   bool take_fetch();
   bool infers_on_new_batch(const Model& model, bool has_own_steps);
-  bool is_new_batch(const Model& model, PyObject* tensor, Pass& pass);
+  bool is_new_batch(const Model& model, Pass& pass);
+  bool meet_pass(const Loop& loop, PyObject* model, const watch::StepRule::Forward& call,
+                 const Inputs& inputs, Pass& pass);
   std::optional<double> flops_of(const Pass& pass, PyObject* subject, PyObject*& result);
   void record_flops();
 
@@ -126,6 +138,9 @@ class Work {
   bool inferred_in_step_ = false;
   uint64_t steps_begun_ = 0;
 };
+
+// How often layers have been frozen or thawed, in any thread.
+inline uint64_t changes_of_models = 0;
 
 // While a forward pass is counted, the calls of modules that it may still make. The profiler keeps
 // every operator in memory.
