@@ -5,6 +5,11 @@ import { button, byId, changeDetector, fill, make } from "./dom.js";
 
 const FEW = 4;
 
+/** @param {string} text  with code between backticks */
+function withCode(text) {
+  return text.split("`").map((part, index) => index % 2 ? make("code", part) : part);
+}
+
 /** @param {Model} model @param {Finding} finding @param {number} index */
 function card(model, finding, index) {
   const facts = [
@@ -20,12 +25,9 @@ function card(model, finding, index) {
       make("b", [model.sideOf(finding.attempt), finding.kind].filter(Boolean).join(": ")),
       make("span.worse", finding.gain),
     ),
-    make("span", finding.summary),
+    make("span", ...withCode(finding.summary)),
     finding.where && make("code", finding.where),
-    make(
-      "span.muted",
-      ...finding.advice.split("`").map((part, index) => index % 2 ? make("code", part) : part),
-    ),
+    make("span.muted", ...withCode(finding.advice)),
   );
   element.title = facts.filter(Boolean).join(", ");
   return element;
