@@ -68,14 +68,23 @@ def jumps_around(code: CodeType, offset: int) -> list[tuple[int, int]]:
     # From Python 3.12, exception handlers lie after the rest of the code, and jump back into it
     # without being loops.
     entries = getattr(dis.Bytecode(code), "exception_entries", ())
-    handlers = [entry.target for entry in entries if sys.version_info >= (3, 12)]
+    entries = entries if sys.version_info >= (3, 12) else ()
+    handlers = [entry.target for entry in entries]
+    first_handler = min(handlers, default=len(code.co_code))
     cold = min((target for target in handlers if target > offset), default=len(code.co_code))
+
+    def goes_on_after_its_try(target: int, source: int) -> bool:
+        tries = [(e.target, -e.start) for e in entries if e.start < first_handler]
+        own = max((each for each in tries if each[0] <= source), default=None)
+        return own is not None and -own[1] < target < first_handler
+
     jumps = [
         (instruction.argval, instruction.offset)
         for instruction in dis.get_instructions(code)
         if "JUMP" in instruction.opname
         and "NO_INTERRUPT" not in instruction.opname
         and instruction.argval <= offset <= instruction.offset
+        and not goes_on_after_its_try(instruction.argval, instruction.offset)
     ]
     return [jump for jump in jumps if jump[1] < cold] or jumps[:1]
 
