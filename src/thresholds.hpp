@@ -190,6 +190,8 @@ constexpr float kTensorCoresAtWorst = 0.6F;   // as small ones are bound by memo
 constexpr float kTensorCoresAtBest = 0.125F;
 
 // Steady causes.
+// Of a line's time. A smaller rise or stall there must not hide what the line takes in every step.
+constexpr double kBlamedAlready = 0.15;
 constexpr double kFewestSamples = 8;  // of the line profile, for a line to be named
 constexpr double kSamplingDeviations = 2;
 constexpr double kLastingPart = 0.2;     // of the steps; a sum of samples may span fewer

@@ -108,10 +108,13 @@ class Ledger {
         std::clamp(run_ns / static_cast<double>(finding.cost), 1.0, limit::kMostSpillover);
   }
   // A collection falls on the line that allocates, and says nothing of that line's own time.
-  [[nodiscard]] bool blames(std::string_view where) const {
-    return std::ranges::any_of(removals, [&](const Removal& own) {
-      return findings_[own.finding].where == where && findings_[own.finding].kind != Kind::gc;
-    });
+  [[nodiscard]] double blamed_on(std::string_view where) const {
+    double all = 0;
+    for (const Removal& own : removals) {
+      const Finding& finding = findings_[own.finding];
+      if (finding.where == where && finding.kind != Kind::gc) all += sum(own.claim.ns);
+    }
+    return all;
   }
 
   [[nodiscard]] double charged_to(Kind kind) const {

@@ -34,7 +34,7 @@ Finding* report_sampled(Ledger& ledger, Kind kind, const char* cause,
   if (samples < limit::kFewestSamples) return nullptr;
   Finding placed;
   place_by_samples(placed, *loop.process, times);
-  if (ledger.blames(placed.where)) return nullptr;
+  if (ledger.blamed_on(placed.where) > limit::kBlamedAlready * sampled) return nullptr;
 
   // Each column gives up its part of every step, as far as nobody has been blamed for that.
   Times lost(loop.size());
