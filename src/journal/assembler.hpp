@@ -112,6 +112,8 @@ class Assembler {
   void begin_step(Track& track, OpenStep step, unsigned flags);
   static void renumber_step(Track& track, uint32_t key, int64_t number);
   void add_value(Track& track, uint32_t series, double value, int64_t time, bool is_counter);
+  // The next reading of a counter keeps its own time.
+  static void end_sample(Track& track) { track.last_reading = format::kUnknown; }
   void add_event(Track& track, std::string_view name, std::string_view args, int64_t time);
 
   void end_thread(uint64_t thread);

@@ -322,6 +322,7 @@ void Drain::apply(LaneState& lane, Assembler::Track*& track, int64_t time) {
       const std::string key(in.bytes());
       state_.properties[key] = in.bytes();
       state_.properties_changed = true;
+      Assembler::end_sample(*track);  // a property may say from when on readings hold
       return;
     }
     case Entry::late_value: {

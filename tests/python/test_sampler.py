@@ -175,6 +175,26 @@ def test_a_guess_that_proves_wrong_leaves_no_readings(sampled, path):
     assert set(found["gpu0_memory_used_bytes"]) == {2e9}
 
 
+def test_the_first_readings_of_the_right_gpu_are_kept_however_soon_they_come(programs, tmp_path):
+    source = """
+        for trial in range(30):
+            if os.fork() == 0:
+                cuda = ctypes.CDLL("libcuda.so.1")
+                ss.start(f"run{trial}")
+                time.sleep(0.05)
+                cuda.double_use_device(0)
+                ss.stop()
+                os._exit(0)
+            os.wait()
+    """
+    environment = with_doubles(
+        STEPSCOPE_SAMPLE_MS=20, CUDA_VISIBLE_DEVICES="0", DOUBLE_CUDA_GPUS="b"
+    )
+    programs.run(source, prelude=WAITING, **environment)
+    for trial in range(30):
+        assert set(samples(tmp_path / f"run{trial}")["gpu0_memory_used_bytes"]) == {2e9}
+
+
 def test_a_mig_instance_has_its_own_memory_and_its_boards_power(sampled, path):
     source = (
         "ctypes.CDLL('libcuda.so.1').double_use_device(0); ss.start('run')\nuntil('gpu0_throttled')"
