@@ -1,11 +1,13 @@
 """A loop that repeats its calls is recorded with less work, and exactly as any other."""
 
 import contextlib
+import functools
 import itertools
 import random
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -259,6 +261,21 @@ def test_a_batch_can_be_swapped_after_its_update(tmp_path):
         for _ in range(30):
             torch.utils.swap_tensors(job.batch, next(job.batches))
             job.forward(), job.backward(), job.update()
+
+    assert len(assert_alike(tmp_path, program)) == 30
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_a_batch_can_be_swapped_amid_accumulation(tmp_path, in_thread):
+    def program():
+        job = Job("loader")
+        with ThreadPoolExecutor(1) as prefetcher:
+            for micro_batch in range(60):
+                swap = functools.partial(torch.utils.swap_tensors, job.batch, next(job.batches))
+                prefetcher.submit(swap).result() if in_thread else swap()
+                job.forward(), job.backward()
+                if micro_batch % 2:
+                    job.update()
 
     assert len(assert_alike(tmp_path, program)) == 30
 

@@ -134,6 +134,7 @@ def install_backward() -> None:
         @functools.wraps(swap)
         def swap_tensors(*args: Any, **kwargs: Any) -> Any:
             _parameters.let_go()
+            _record.forget_batches()
             return swap(*args, **kwargs)
 
         _patches.replace("torch_backward", torch.utils, "swap_tensors", swap_tensors)

@@ -123,7 +123,13 @@ PyObject* change_opacity(PyObject* /*module*/, PyObject* deeper) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 12> loop_functions{{
+PyObject* forget_batches(PyObject* /*module*/, PyObject* /*unused*/) {
+  for (Loop* loop : loops) loop->work.forget_batch();
+  Py_RETURN_NONE;
+}
+
+std::array<PyMethodDef, 13> loop_functions{{
+    {"forget_batches", forget_batches, METH_NOARGS, nullptr},
     {"acts_followed", count_acts_followed, METH_NOARGS, nullptr},
     {"set_auto", set_auto, METH_O, nullptr},
     {"is_auto", is_auto, METH_NOARGS, nullptr},

@@ -74,7 +74,7 @@ class Work {
   }
   [[nodiscard]] bool is_last_batch(PyObject* tensor) const;
   void note_batch(PyObject* tensor) { last_batch_ = weak_reference(tensor); }
-  // At each update. PyTorch refuses to swap a tensor that has a weak reference.
+  // At each update, and before any swap: PyTorch refuses one of a tensor with a weak reference.
   void forget_batch() { last_batch_ = nullptr; }
 
   // What piles up in a loop whose batches or passes lead to nothing.
