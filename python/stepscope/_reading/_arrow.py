@@ -13,24 +13,25 @@ _TYPES: dict[str, Any] = {
     "int64": pa.int64(),
     "float64": pa.float64(),
     "bool": pa.bool_(),
+    "string": pa.string(),
     "large_string": pa.large_string(),
 }
-_LARGEST_STRING_COLUMN = 2**31 - 1
+
+
+def _buffer(table: Table, place: bytes | tuple[int, int]) -> Any:
+    if isinstance(place, bytes):
+        return pa.py_buffer(place)
+    address, length = place
+    return pa.foreign_buffer(address, length, table) if length else pa.py_buffer(b"")
 
 
 def to_arrow(table: Table) -> pa.Table:
     names = []
     arrays = []
     for name, kind, size, places in table.columns():
-        buffers: list[Any] = [
-            pa.foreign_buffer(address, length, table) if length else pa.py_buffer(b"")
-            for address, length in places
-        ]
-        array: pa.Array[Any] = pa.Array.from_buffers(_TYPES[kind], size, buffers)
-        if kind == "large_string" and buffers[-1].size <= _LARGEST_STRING_COLUMN:
-            array = array.cast(pa.string())
+        buffers = [_buffer(table, place) for place in places]
         names.append(name)
-        arrays.append(array)
+        arrays.append(pa.Array.from_buffers(_TYPES[kind], size, buffers))
     return pa.Table.from_arrays(arrays, names=names)
 
 

@@ -26,7 +26,13 @@ read::NumberSet to_number_set(const Ranges& pairs) {
 
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-// Addresses and sizes, for pyarrow to wrap without a copy.
+// Arrow's usual strings have offsets of 32 bits. Its own cast would load all of its kernels.
+nb::bytes narrow_offsets(const tables::Column& column) {
+  const std::vector<int32_t> offsets(column.words.begin(), column.words.end());
+  return nb::bytes(offsets.data(), offsets.size() * sizeof offsets[0]);
+}
+
+// A buffer is bytes, or an address and a size for pyarrow to wrap without a copy.
 nb::list describe_columns(const tables::Table& table) {
   const auto buffer = [](const auto& data) {
     return nb::make_tuple(reinterpret_cast<uintptr_t>(data.data()), data.size() * sizeof data[0]);
@@ -35,14 +41,16 @@ nb::list describe_columns(const tables::Table& table) {
   for (const tables::Column& column : table.columns) {
     nb::list buffers;
     buffers.append(buffer(column.validity));
-    buffers.append(buffer(column.words));
+    const bool narrow = column.is_text() && column.text.size() <= INT32_MAX;
+    narrow ? buffers.append(narrow_offsets(column)) : buffers.append(buffer(column.words));
     if (column.is_text()) buffers.append(buffer(column.text));
     const bool real = column.type == tables::Column::Type::real;
     const bool boolean = column.type == tables::Column::Type::boolean;
-    const char* type = column.is_text() ? "large_string"
-                       : real           ? "float64"
-                       : boolean        ? "bool"
-                                        : "int64";
+    const char* type = narrow             ? "string"
+                       : column.is_text() ? "large_string"
+                       : real             ? "float64"
+                       : boolean          ? "bool"
+                                          : "int64";
     columns.append(nb::make_tuple(python::to_str(column.name), type, column.size, buffers));
   }
   return columns;
