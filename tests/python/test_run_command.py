@@ -451,17 +451,19 @@ def test_step_on_reaches_the_scripts_own_workers(shell, path, method):
 
 
 def test_the_programs_own_modules_may_have_the_standard_librarys_names(shell, path):
-    for name in ("dis", "traceback", "socket", "select"):
+    # No file can shadow a module that is built in, as `select` is in Debian's Python.
+    names = sorted({"dis", "traceback", "socket", "select"} - {*sys.builtin_module_names})
+    for name in names:
         shell.write(f"{name}.py", "MINE = True")
     shell.write(
         "job.py",
-        """
-        import dis, select, socket, stepscope, traceback
+        f"""
+        import {", ".join(names)}, stepscope
         for _ in stepscope.steps(range(3)): pass
-        print(dis.MINE, select.MINE, socket.MINE, traceback.MINE)
+        print(*(globals()[name].MINE for name in {names}))
         """,
     )
-    assert shell.run("job.py").stdout == "True True True True\n"
+    assert shell.run("job.py").stdout.split() == ["True"] * len(names)
     assert len(step_keys(path)) == 3
 
 
