@@ -306,6 +306,18 @@ def test_checkpoints_collections_and_the_loss_are_recorded(job, tmp_path):
     assert rows(job.run.steps(), "backpropagated_loss")[:6] == losses
 
 
+@pytest.mark.parametrize(("layers", "looks"), [(200, 0), (300, 2)])
+def test_the_look_at_a_large_model_is_not_the_programs_time(tmp_path, layers, looks):
+    model = nn.Sequential(*(nn.Linear(2, 2) for _ in range(layers)))
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+    with ss.start(tmp_path / "run", auto=True):
+        for _ in range(20):
+            model(torch.ones(1, 2)).sum().backward()
+            optimizer.step()
+    scopes = rows(ss.open(tmp_path / "run").scopes(), "name", "cat")
+    assert scopes.count(("stepscope", "idle")) == looks
+
+
 def test_a_recording_without_auto_gets_none_of_it(job, tmp_path):
     job.update()
     ss.start(tmp_path / "plain")

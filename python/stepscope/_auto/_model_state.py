@@ -14,6 +14,7 @@ from ._notes import give_up
 from ._settings import GROWING_STATE
 
 _MOST_MODULES = 4096
+_MANY_MODULES = 256  # take about 2 ms to look at
 _PASSES_PER_ENTRY = 16  # what grows more slowly is taken for a cache
 _CONTAINERS = (list, dict, type(torch.nn.Module()._forward_hooks))
 
@@ -36,11 +37,11 @@ def _sizes_on(module: Any) -> Iterator[tuple[str, int]]:
             yield f"{name}._backward_hooks", len(parameter._backward_hooks)
 
 
-def modules_of(model: Any) -> list[tuple[str, Any]]:
+def modules_of(model: Any, most: int = _MOST_MODULES) -> list[tuple[str, Any]]:
     modules = [(type(model).__name__, model)]
     for path, module in modules:
         for name, child in vars(module)["_modules"].items():
-            if child is not None and len(modules) < _MOST_MODULES:
+            if child is not None and len(modules) < most:
                 modules.append((f"{path}.{name}", child))
     return modules
 
@@ -66,15 +67,22 @@ def note_trained(model: Any, weights: list[Any]) -> None:
 def count(model: Any, passes: int) -> None:
     """At each doubling of its passes. What grew over the last two is noted."""
     try:
-        with torch._C.DisableTorchFunction():
-            modules = modules_of(model)
-            sizes = {f"{at}.{name}": n for at, own in modules for name, n in _sizes_on(own) if n}
-            note_trained(model, [each for _, own in modules for each in own._parameters.values()])
-            if not _counted and find_group():
-                _note_shape(modules)
+        if len(modules_of(model, _MANY_MODULES)) < _MANY_MODULES:
+            _count(model, passes)
+        else:
+            with _record.scope("stepscope", "idle"):  # else it is a stall at the program's line
+                _count(model, passes)
     except Exception as error:
         give_up("model_state", error)
-        return
+
+
+def _count(model: Any, passes: int) -> None:
+    with torch._C.DisableTorchFunction():
+        modules = modules_of(model)
+        sizes = {f"{at}.{name}": n for at, own in modules for name, n in _sizes_on(own) if n}
+        note_trained(model, [each for _, own in modules for each in own._parameters.values()])
+        if not _counted and find_group():
+            _note_shape(modules)
     before, had_grown = _counted.get(id(model), (sizes, set()))
     least = passes / 2 / _PASSES_PER_ENTRY
     grown = {name for name, size in sizes.items() if size - before.get(name, 0) >= least}
@@ -84,4 +92,4 @@ def count(model: Any, passes: int) -> None:
         _record.set_property(GROWING_STATE, f"{name}\n{sizes[name]}\n{passes}")
 
 
-HOOKS = (count, modules_of, _note_shape, _sizes_on, find_group)
+HOOKS = (count, _count, modules_of, _note_shape, _sizes_on, find_group)
