@@ -13,7 +13,7 @@ from pathlib import Path
 
 from command_rows import seconds_to_run
 from harness import Places, Result, require_complete, side_by_side
-from torch_loop import Loop, rows_for_5_ms, under_stepscope
+from torch_loop import STEADY_HEAP, Loop, rows_for_5_ms, under_stepscope
 
 _PROGRAM = str(Path(__file__).with_name("overhead_loop.py"))
 
@@ -25,6 +25,7 @@ def _overhead(places: Places, kind: str, size: int, seconds: int) -> tuple[str, 
     options = ["--json", "--fail-above=0%", f"--time={seconds}s", f"-o{run}"]
     done = subprocess.run(
         [sys.executable, "-m", "stepscope", "ab", *options, *sides],
+        env=os.environ | STEADY_HEAP,
         capture_output=True,
         check=False,
     )
@@ -43,7 +44,7 @@ def auto_step(places: Places) -> Iterator[Result]:
 
 
 def auto_hooks(places: Places) -> Iterator[Result]:
-    """`ab` cannot resolve a few tenths of a percent here, and turns within one process can."""
+    """Without the costs of a run's first steps, and those of `ab` itself."""
     script = Path(__file__).with_name("hook_cost.py")
     for what, rows in (("PyTorch step", 192), ("a short step", 8)):
         command = [sys.executable, str(script), str(rows), str(places.scratch / f"hooks-{rows}")]

@@ -1,5 +1,6 @@
 """`overhead_loop.py KIND SIZE [marked]`: a training loop, for `stepscope ab` to time."""
 
+import gc
 import itertools
 import os
 import sys
@@ -54,6 +55,7 @@ def main() -> None:
         if kind == "jax"
         else with_torch(*{"deep": (500, 8), "wide": (2, 384)}[kind], size)
     )
+    gc.collect()  # else one side walks the set-up's objects in its warm-up, and the other later
     if "marked" in sys.argv:  # so that `ab` can hold a program that is not recorded
         from stepscope import mark_step
 

@@ -9,6 +9,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+# Whether the allocator gives pages back in each step is otherwise a matter of luck. A recorded
+# process is luckier, which would hide what recording costs.
+STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+
 LOOP = """
 import hashlib, os, sys, time, torch
 from torch import nn
@@ -59,12 +63,10 @@ class Loop:
         self, script: Path, rows: int, launcher: Sequence[str] = (sys.executable,)
     ) -> None:
         settings = {"ROWS": str(rows), "CORE": str(max(os.sched_getaffinity(0)))}
-        # Whether the allocator gives pages back in each step is otherwise a matter of luck.
-        allocator = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
         self._process = subprocess.Popen(
             [*launcher, script],
             cwd=script.parent,
-            env=os.environ | settings | allocator,
+            env=os.environ | settings | STEADY_HEAP,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
