@@ -38,6 +38,22 @@ def test_exit_writes_the_files_after_a_flush_and_an_exception(run, folder):
     assert [(steps["name"], steps["count"]) for steps in report(folder)["steps"]] == [("VMC", 3)]
 
 
+def test_sections_of_several_threads_are_listed_by_their_first_use(run, folder):
+    run("""
+        import threading
+        def use(name):
+            with nqx.section(name), nqx.section("inner"):
+                pass
+        use("first")
+        thread = threading.Thread(target=use, args=["second"])
+        thread.start()
+        thread.join()
+        use("third")
+    """)
+    expected = [name + end for name in ("first", "second", "third") for end in ("", "/inner")]
+    assert list(calls(summary(folder))) == expected
+
+
 def test_the_default_place(programs, tmp_path):
     programs.run(LOOP, prelude=LAYER, NQX_PROFILE=1, SLURM_JOB_ID=12)
     (path,) = tmp_path.rglob("summary_rank000000.json")

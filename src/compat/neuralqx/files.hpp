@@ -32,6 +32,7 @@ struct Node {
   uint32_t depth = 0;
   std::string name;
   std::string cat;
+  int64_t first_start = format::kHighest;
   int64_t calls = 0;  // that have ended; so for the rest
   int64_t inclusive_ns = 0;
   int64_t exclusive_ns = 0;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <tuple>
 #include <unordered_map>
 
@@ -63,6 +64,9 @@ class TreeBuilder {
       use.parent = parent;
     }
     frame.node = frame.own ? use.node : parent;
+    if (frame.own && frame.node != kNone)
+      tree.nodes[frame.node].first_start =
+          std::min(tree.nodes[frame.node].first_start, frame.start);
   }
 
   void leave(std::span<Frame> stack, int64_t time, format::Exit exit) {
@@ -133,6 +137,25 @@ class TreeBuilder {
   std::unordered_map<uint64_t, int64_t> foreign_ns_;  // the part of child_ns in others' sections
 };
 
+// A chunk is replayed thread by thread, and neuraLQX lists sections in the order of their first
+// use.
+void order_by_first_use(std::vector<Node>& nodes) {
+  nodes.front().first_start = format::kLowest;
+  for (Node& node : nodes)
+    node.first_start = std::max(node.first_start, nodes[node.parent].first_start);
+  std::vector<uint32_t> order(nodes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](uint32_t index) { return nodes[index].first_start; });
+  std::vector<uint32_t> place(nodes.size());
+  std::vector<Node> ordered;
+  for (const uint32_t index : order) {
+    place[index] = static_cast<uint32_t>(ordered.size());
+    ordered.push_back(std::move(nodes[index]));
+    ordered.back().parent = place[ordered.back().parent];
+  }
+  nodes = std::move(ordered);
+}
+
 }  // namespace
 
 bool belongs_to(const Piece& piece, const format::Site& site) {
@@ -158,6 +181,7 @@ std::vector<std::pair<int64_t, std::string>> find_events(const read::Process& pr
 Tree build_tree(Pieces pieces) {
   TreeBuilder builder;
   for (const Piece& piece : pieces) builder.add(piece);
+  order_by_first_use(builder.tree.nodes);
   for (Node& node : builder.tree.nodes) {
     node.name = base::valid_utf8(node.name);
     node.cat = base::valid_utf8(node.cat);
