@@ -205,6 +205,12 @@ inline constexpr std::string_view kWrongGpuProperty = "wrong_gpu_until";
 // The other reasons, such as being idle, hold nothing back.
 inline constexpr uint64_t kPowerCap = 0x4;
 inline constexpr uint64_t kSlowdowns = 0x8 | 0x20 | 0x40 | 0x80;
+// Idle scopes, around time that stepscope itself takes of the loop.
+inline constexpr std::string_view kOwnScope = "stepscope";
+inline constexpr std::string_view kCensusScope = "stepscope census";
+constexpr bool is_own_scope(std::string_view name) {
+  return name == kOwnScope || name == kCensusScope;
+}
 inline constexpr std::string_view kOwnPause = "own_pause_ns";
 inline constexpr Series kExplicitCollections{"explicit_gc_ns", "ns", SeriesKind::change};
 inline constexpr Series kLostReadings{.name = "device_readings_lost", .kind = SeriesKind::change};

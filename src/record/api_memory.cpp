@@ -31,11 +31,13 @@ stepscope_token stepscope_host_pause_begin(stepscope_text name) noexcept {
   return stepscope_scope_begin(&info);
 }
 
-void stepscope_host_pause_end(stepscope_token pause) noexcept {
+void stepscope_host_pause_end(stepscope_token pause, int spoils_step) noexcept {
   stepscope_scope_end(pause);
-  stepscope_host_value({format::kOwnPause.data(), format::kOwnPause.size()}, stepscope_str("ns"),
-                       static_cast<int>(format::SeriesKind::change),
-                       static_cast<double>(os::monotonic_ns() - pause_began));
+  if (spoils_step != 0) {
+    stepscope_host_value({format::kOwnPause.data(), format::kOwnPause.size()}, stepscope_str("ns"),
+                         static_cast<int>(format::SeriesKind::change),
+                         static_cast<double>(os::monotonic_ns() - pause_began));
+  }
   ++pause_edges;
 }
 

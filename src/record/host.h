@@ -99,9 +99,10 @@ struct stepscope_held {  // as in probe::HeldMemory, and each -1 if unknown
 };
 STEPSCOPE_API stepscope_held stepscope_host_held_memory(int with_unshared) noexcept;
 
-// Around time that stepscope itself takes of the loop. Readers leave those steps out.
+// Around time that stepscope itself takes of the loop. Readers leave that time out, and with
+// `spoils_step` the whole step.
 STEPSCOPE_API stepscope_token stepscope_host_pause_begin(stepscope_text name) noexcept;
-STEPSCOPE_API void stepscope_host_pause_end(stepscope_token pause) noexcept;
+STEPSCOPE_API void stepscope_host_pause_end(stepscope_token pause, int spoils_step) noexcept;
 // A word that counts their begins and ends.
 STEPSCOPE_API const uint32_t* stepscope_host_pauses() noexcept;
 

@@ -134,7 +134,7 @@ void Turns::hold(int64_t now) {
   for (int64_t* number : {&settled_at_, &until_, &core.number, &core.node})
     *number = std::strtoll(rest, &rest, 10);
   if (verb == "run") os::move_to(core);
-  stepscope_host_pause_end(pause);
+  stepscope_host_pause_end(pause, 1);
   is_free_ = verb != "run";
   if (verb == "quit") {
     if (hook != nullptr) hook(STEPSCOPE_TURN_QUIT);

@@ -15,9 +15,10 @@ ColumnIndex::ColumnIndex(std::deque<Column>& columns, size_t rows)
 
 size_t ColumnIndex::find(size_t parent, std::string_view name, Role role) {
   const Role outer = columns_[parent].role;
-  // A collection is no part of what it interrupts.
-  if (outer > Role::scope && (role != Role::gc || outer != Role::data)) return parent;
-  if (role == Role::gc) parent = Loop::kUntracked;
+  // A collection is no part of what it interrupts, and neither is our own work.
+  const bool is_ours = role == Role::idle && format::is_own_scope(name);
+  if (outer > Role::scope && !is_ours && (role != Role::gc || outer != Role::data)) return parent;
+  if (role == Role::gc || is_ours) parent = Loop::kUntracked;
   const std::tuple key(parent, name, role);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
 

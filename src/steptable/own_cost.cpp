@@ -39,8 +39,14 @@ double own_cost(const read::RankView& view, const RankFacts& rank) {
   }
   // Whole chunks are read, and hold other steps than those that were asked for.
   const auto selected = std::ranges::count_if(view.steps(), &read::Step::selected);
-  return cost * static_cast<double>(selected) /
-         static_cast<double>(std::max<size_t>(view.steps().size(), 1));
+  cost *=
+      static_cast<double>(selected) / static_cast<double>(std::max<size_t>(view.steps().size(), 1));
+  for (const Loop& loop : rank.loops) {
+    for (const Column& column : loop.columns) {
+      if (column.role == Role::idle && format::is_own_scope(column.path)) cost += sum(column.ns);
+    }
+  }
+  return cost;
 }
 
 }  // namespace stepscope::steptable

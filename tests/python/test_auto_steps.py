@@ -3,6 +3,7 @@
 import collections
 import gc
 import threading
+import time
 import warnings
 
 import pytest
@@ -11,7 +12,8 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import stepscope as ss
-from support import assert_tree_adds_up, rows
+from stepscope._auto import _model_state
+from support import assert_tree_adds_up, report, rows
 
 PHASES = ["data", "forward", "forward", "backward", "optimizer"]
 
@@ -316,6 +318,22 @@ def test_the_look_at_a_large_model_is_not_the_programs_time(tmp_path, layers, lo
             optimizer.step()
     scopes = rows(ss.open(tmp_path / "run").scopes(), "name", "cat")
     assert scopes.count(("stepscope", "idle")) == looks
+
+
+def test_the_look_is_no_part_of_the_scope_or_the_line_that_it_falls_in(tmp_path, monkeypatch):
+    model = nn.Sequential(*(nn.Linear(2, 2) for _ in range(300)))
+    monkeypatch.setattr(_model_state, "note_trained", lambda *_: time.sleep(1))
+    with ss.start(tmp_path / "run", auto=True):
+        for _ in ss.steps(range(20)):
+            with ss.scope("collect", cat="data"):
+                model(torch.ones(1, 2))
+    run = ss.open(tmp_path / "run")
+    ours = sum(ns for name, ns in rows(run.scopes(), "name", "duration_ns") if name == "stepscope")
+    rest = sum(rows(run.steps(), "duration_ns")) - ours
+    assert ours >= 2e9
+    assert sum(found["cost_ns"] for found in run.findings()) < rest + ours / 4
+    assert sum(rows(run.lines(), "duration_ns")) < rest + ours / 2
+    assert report(tmp_path / "run")["overhead"]["estimate_ns"] > 0.99 * ours
 
 
 def test_a_recording_without_auto_gets_none_of_it(job, tmp_path):

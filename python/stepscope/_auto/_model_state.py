@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -69,9 +70,8 @@ def count(model: Any, passes: int) -> None:
     try:
         if len(modules_of(model, _MANY_MODULES)) < _MANY_MODULES:
             _count(model, passes)
-        else:
-            with _record.scope("stepscope", "idle"):  # else it is a stall at the program's line
-                _count(model, passes)
+        else:  # it would be a stall at the program's line
+            _record.call_in_own_time(functools.partial(_count, model, passes))
     except Exception as error:
         give_up("model_state", error)
 

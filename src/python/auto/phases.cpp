@@ -90,7 +90,17 @@ PyObject* listen_to_edges(PyObject* /*module*/, PyObject* listener) {
   Py_RETURN_NONE;
 }
 
-std::array<PyMethodDef, 4> phase_functions{{
+// Its step is kept: leaving out those at each doubling would hide a cost that comes every eighth.
+PyObject* call_in_own_time(PyObject* /*module*/, PyObject* function) {
+  const stepscope_token pause =
+      stepscope_host_pause_begin({format::kOwnScope.data(), format::kOwnScope.size()});
+  PyObject* result = PyObject_CallNoArgs(function);
+  stepscope_host_pause_end(pause, 0);
+  return result;
+}
+
+std::array<PyMethodDef, 5> phase_functions{{
+    {"call_in_own_time", call_in_own_time, METH_O, nullptr},
     {"listen_to_edges", listen_to_edges, METH_O, nullptr},
     {"set_phase_scopes", set_phase_scopes, METH_O, nullptr},
     {"on_collection", as_method(on_collection), METH_FASTCALL, nullptr},

@@ -139,14 +139,15 @@ class MemoryWatch {
     counted_in_ = called;
     waited_ = 0;
     for (Source& source : sources_) source.watch.note_census();
-    const stepscope_token pause = stepscope_host_pause_begin(stepscope_str("stepscope census"));
+    const stepscope_token pause =
+        stepscope_host_pause_begin({format::kCensusScope.data(), format::kCensusScope.size()});
     std::optional<format::Census> census = censuses_.take();
     if (census) {
       for (const auto& [its_name, count] : step_counts())
         census->steps[its_name] = count - std::exchange(steps_[its_name], count);
       store_census(format::kCensusPrefix, *census);
     }
-    stepscope_host_pause_end(pause);
+    stepscope_host_pause_end(pause, 1);
     allowed_from_ = !census              ? INT64_MAX
                     : census->number > 0 ? os::monotonic_ns() + kPausePerCensus * census->duration
                                          : 0;
