@@ -14,7 +14,8 @@ using Vocabulary = std::initializer_list<std::string_view>;
 std::vector<std::string> words_in(std::string_view name) {
   std::vector<std::string> words(1);
   unsigned char before = 0;
-  for (const unsigned char letter : name) {
+  for (const char byte : name) {
+    const auto letter = static_cast<unsigned char>(byte);
     const bool begins =
         std::isalpha(letter) == 0 || (std::isupper(letter) != 0 && std::islower(before) != 0);
     if (begins && !words.back().empty()) words.emplace_back();
