@@ -57,6 +57,22 @@ void drop_rises_within_noise(Findings& findings) {
   });
 }
 
+// It leaves stalls behind too, which are long only because the machine has made the steps so.
+void drop_stalls_within_noise(Findings& findings) {
+  const auto in_a_step = [](const Finding& finding) {
+    return static_cast<double>(finding.cost) / std::max(finding.number("step_count"), 1.0);
+  };
+  std::map<std::string, double> waits;  // by step name
+  for (const Finding& finding : findings) {
+    if (finding.kind == Kind::contention && finding.share >= limit::kMuchContention)
+      waits[finding.step_name] = in_a_step(finding);
+  }
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.kind == Kind::stall && finding.share < limit::kLeastShare &&
+           in_a_step(finding) < waits[finding.step_name];
+  });
+}
+
 // `steps` are those that the window stands for. Several traces of one process have the same causes.
 void add_kernel_findings(const predict::WindowReplay& window, const Loop* steps,
                          Findings& findings) {
@@ -204,6 +220,7 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
   }
   std::erase_if(diagnosis.findings, comes_and_goes_by_itself);
   drop_rises_within_noise(diagnosis.findings);
+  drop_stalls_within_noise(diagnosis.findings);
   std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::cost);
   return diagnosis;
 }

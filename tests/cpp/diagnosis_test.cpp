@@ -226,6 +226,17 @@ TEST_F(Diagnose, WaitingForACoreIsContentionUnlessAQuotaHeldItBack) {
               ElementsAre("throttling 100-159"));
 }
 
+TEST_F(Diagnose, ASmallStallIsNotBlamedIfAStepWaitsLongerForACore) {
+  const auto beside_waits_of = [&](double wait) {
+    return found([&](Turn& turn) {
+      if (within(turn, 200, 399)) turn.backward += turn.run_queue = wait;
+      if (turn.number == 100) turn.unscoped = 60, turn.line = 7;
+    });
+  };
+  EXPECT_THAT(beside_waits_of(20), ElementsAre("contention 200-399", "stall 100"));
+  EXPECT_THAT(beside_waits_of(100), ElementsAre("contention 200-399"));
+}
+
 TEST_F(Diagnose, ABusyMachineStretchesAPauseButDoesNotHideIt) {
   EXPECT_THAT(found([](Turn& turn) {
                 if (turn.number % 20 == 10) turn.pause = "checkpoint", turn.pause_ms = 10;
