@@ -230,7 +230,9 @@ class LeakFinder {
       return false;
     const format::Tally& growth = holder.growth;
     const bool has_graphs = growth.graph_nodes >= steps / 2;
-    if (part > 0 && part < limit::kMostOverCounted && (on_device || !has_graphs))
+    // A sample of a long list cannot tell how many of its views share one array.
+    const bool may_share = holder.shape.starts_with("view of") && growth.arrays >= 2 * steps;
+    if (part > 0 && part < limit::kMostOverCounted && (on_device || !has_graphs) && !may_share)
       finding.note("bytes_per_step", growth.bytes(on_device) / steps);
     if (holder.new_entries > 0) finding.note("entries_per_step", holder.new_entries / steps);
     if (growth.arrays > 0) finding.note("arrays_per_step", growth.arrays / steps);
