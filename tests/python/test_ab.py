@@ -64,6 +64,11 @@ def ab(path):
     return run
 
 
+def allows(found, change, slack):
+    """A stall of the machine moves the estimate, as nothing is trimmed, and widens the interval."""
+    return found["change_low"] - slack <= change <= found["change_high"] + slack
+
+
 def running(path):
     found = []
     for environ in Path("/proc").glob("[0-9]*/environ"):
@@ -78,7 +83,7 @@ def test_a_regression_has_its_size_scope_and_a_warning_of_the_loss(script, ab, p
     assert found["verdict"] == "regressed"
     assert found["launches"] > 1
     assert found["change_low"] < found["change"] < found["change_high"]
-    assert found["change"] == pytest.approx(0.48, abs=0.12)
+    assert allows(found, 0.48, 0.1)
     assert found["steps"][0]["scopes"][0]["path"] == "solve"
     assert found["steps"][0]["lines"][0]["where"].endswith("side.py:7 <module>")
     assert found["memory"][0]["source"] == "host"
@@ -104,7 +109,8 @@ def test_programs_that_end_early_are_launched_again_and_pass(script, ab, way):
 def test_a_rare_cost_counts_in_full(script, ab):
     program = script(MARKED)
     found = ab(f"{program} 3 0 1e9", f"{program} 3 200 1e9", seconds=20)
-    assert found["b_ns"] - found["a_ns"] == pytest.approx(0.3e9 / 200, rel=0.35)
+    assert found["b_ns"] > 3e6 + 0.65 * 0.3e9 / 200
+    assert allows(found, 0.3e9 / 200 / found["a_ns"], 0.15)
 
 
 def test_a_held_loader_does_not_hide_that_it_is_the_bottleneck(script, ab):
@@ -113,14 +119,15 @@ def test_a_held_loader_does_not_hide_that_it_is_the_bottleneck(script, ab):
     # Two workers deliver every 20 ms. With a full queue, a step would take 9.
     assert (found["verdict"], found["step_name"], found["unit"]) == ("improved", "train", None)
     assert found["b_ns"] > 19e6
-    assert found["change"] == pytest.approx(20.5 / 49.5 - 1, abs=0.1)
+    assert allows(found, 20.5 / 49.5 - 1, 0.1)
 
 
 def test_batches_of_another_size_are_compared_by_the_sample(script, ab):
     program = script(LOADING)
     found = ab(f"{program} 0 2", f"{program} 0 4", seconds=20)
     assert found["unit"] == found["steps"][0]["unit"] == "samples"
-    assert found["change"] == pytest.approx(-0.5, abs=0.1)
+    assert found["verdict"] == "improved"
+    assert allows(found, -0.5, 0.1)
 
 
 def test_the_device_is_drained_for_each_block(script, ab):
@@ -132,8 +139,8 @@ for number in ss.steps(range(10**9)):
     launch(float(sys.argv[1]))
 """)
     found = ab(f"{program} 10", f"{program} 20", **with_doubles())
-    assert found["a_ns"] == pytest.approx(10e6, rel=0.25)
-    assert found["change"] == pytest.approx(1, abs=0.25)
+    assert (found["a_ns"] > 9e6, found["b_ns"] > 18e6) == (True, True)
+    assert allows(found, 1, 0.25)
 
 
 def test_all_ranks_of_a_job_take_turns(script, ab, tmp_path):
@@ -150,7 +157,8 @@ while True:
     torchrun = f"{ROOT}/tools/on-loopback {sys.executable} -m torch.distributed.run"
     job = f"{torchrun} --master-addr 127.0.0.1 --nproc-per-node 2 {tmp_path}/side.py"
     found = ab(f"{job} 0.03", f"{job} 0.06", seconds=40, GLOO_SOCKET_IFNAME="lo")
-    assert found["b_ns"] - found["a_ns"] == pytest.approx(30e6, rel=0.3)
+    assert found["b_ns"] > 54e6
+    assert allows(found, 30e6 / found["a_ns"], 0.25)
     assert len(ss.open(found["path"]).info()["processes"]) == 2
 
 

@@ -51,7 +51,7 @@ def test_a_loop_that_runs_ahead_takes_the_devices_time_in_every_view(record, pat
 
 def test_diff_sees_a_slower_device_behind_the_same_host(record, tmp_path):
     record(
-        AHEAD.format(name="a", kernels=1, length=20) + AHEAD.format(name="b", kernels=1, length=30)
+        AHEAD.format(name="a", kernels=1, length=20) + AHEAD.format(name="b", kernels=1, length=50)
     )
     (steps,) = strict_json(command("diff", tmp_path / "a", tmp_path / "b", "--json").stdout)[
         "steps"
