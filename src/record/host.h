@@ -106,8 +106,9 @@ STEPSCOPE_API void stepscope_host_pause_end(stepscope_token pause, int spoils_st
 // A word that counts their begins and ends.
 STEPSCOPE_API const uint32_t* stepscope_host_pauses() noexcept;
 
-// Under `stepscope ab`. A drain waits for the binding's devices, and returns 0 if it must not now.
+// Under `stepscope ab`. A drain waits for the binding's devices, and says how that went.
 enum { STEPSCOPE_TURN_DRAIN, STEPSCOPE_TURN_QUIT };
+enum { STEPSCOPE_NOT_NOW, STEPSCOPE_DRAINED, STEPSCOPE_NOTHING_TO_DRAIN };
 using stepscope_turn_hook = int (*)(int event);
 STEPSCOPE_API void stepscope_host_hook_turns(stepscope_turn_hook hook) noexcept;
 STEPSCOPE_API void stepscope_host_tally(stepscope_text what, double amount) noexcept;

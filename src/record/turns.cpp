@@ -57,10 +57,15 @@ void Turns::tally(std::string_view what, double amount) {
   if (lock && tallies_.size() < kMostTallies) tallies_[std::string(what)] += amount;
 }
 
-bool Turns::drain() const {
-  if (hook != nullptr && hook(STEPSCOPE_TURN_DRAIN) == 0) return false;
+// Returns the time that it took only to learn that the binding has no device, which is not the
+// program's. Nothing if there must be no wait now.
+std::optional<int64_t> Turns::drain() const {
+  const int64_t began = os::monotonic_ns();
+  const int answer = hook != nullptr ? hook(STEPSCOPE_TURN_DRAIN) : STEPSCOPE_NOTHING_TO_DRAIN;
+  if (answer == STEPSCOPE_NOT_NOW) return std::nullopt;
+  const int64_t own_ns = answer == STEPSCOPE_NOTHING_TO_DRAIN ? os::monotonic_ns() - began : 0;
   probe::cuda::synchronize();
-  return true;
+  return own_ns;
 }
 
 void Turns::after_step(std::string_view name) {
@@ -81,8 +86,9 @@ void Turns::after_step(std::string_view name) {
   ++count_;
   // What is measured begins and ends with an idle device.
   const bool is_edge = count_ >= until_ || count_ == settled_at_;
-  if (is_edge && !drain()) return;
-  const int64_t now = os::monotonic_ns();
+  const std::optional<int64_t> own_ns = is_edge ? drain() : 0;
+  if (!own_ns) return;
+  const int64_t now = os::monotonic_ns() - (count_ >= until_ ? *own_ns : 0);
   longest_ = std::max(longest_, now - std::exchange(last_edge_, now));
   if (count_ >= until_) {
     hold(now);

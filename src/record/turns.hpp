@@ -3,6 +3,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "os/descriptor.hpp"
@@ -24,7 +25,7 @@ class Turns {
 
  private:
   bool connect();
-  bool drain() const;
+  [[nodiscard]] std::optional<int64_t> drain() const;
   void hold(int64_t now);
   [[nodiscard]] std::string report(int64_t now);
   std::string next_order();

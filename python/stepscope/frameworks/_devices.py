@@ -156,6 +156,12 @@ def wait(value: object) -> bool:
     return all(waited)
 
 
+def drain() -> bool | None:
+    """As `wait` for all that is queued, or None if there is no device."""
+    waited = wait(None)
+    return waited if _record.cuda_running() or _note_async_device() else None
+
+
 def defer_value(value: object, name: str, unit: str | None, kind: int) -> bool:
     """Whether it will be recorded later, or never."""
     for adapter in _adapters:
@@ -223,6 +229,7 @@ HOOKS: tuple[Callable[..., object], ...] = (
     count_results,
     current_stream,
     defer_value,
+    drain,
     edge_stream,
     end_annotation,
     note_memory,

@@ -71,7 +71,7 @@ PyObject* forward(Loop& loop, Phase phase, PyObject* model, StepRule::Forward pa
     tell_of_pass(loop, rule, pass);
     is_inference = !pass.with_gradients && !pass.helper && !rule.is_in_rollout();
   });
-  if (takes_turns && !pass.helper) tally_pass(inputs.first, pass.with_gradients);
+  if (takes_turns && !pass.helper) tally_pass(inputs, pass.with_gradients);
   if (is_inference && loop.request.passes <= 1) record_input_size(loop, inputs.first);
   const auto run_and_count = [&]() -> PyObject* {
     Work::Pass counted;
@@ -87,7 +87,7 @@ PyObject* forward(Loop& loop, Phase phase, PyObject* model, StepRule::Forward pa
 template <class Run>
 PyObject* follow_pass(Loop& loop, bool is_helper, const Inputs& inputs, Run run) {
   if (PyErr_Occurred() != nullptr) return nullptr;
-  if (takes_turns && !is_helper) tally_pass(inputs.first, true);
+  if (takes_turns && !is_helper) tally_pass(inputs, true);
   if (const Act* act = loop.routine.entered(); act != nullptr && act->notes_batch)
     loop.work.note_batch(inputs.batch);
   return inside_act(loop, Phase::forward, loop.forwards, run, [&](bool fine) {

@@ -69,14 +69,10 @@ PyObject* fetch(const Call& call, PyObject* iterator) {
 
 constexpr Act::Facts kBackward{.kind = Act::Kind::backward};
 
-void tally_backward() {
-  if (takes_turns) stepscope_host_tally(stepscope_str("(backward passes)"), 1);
-}
-
 PyObject* follow_backward(Loop& loop, const Call& call) {
   if (PyErr_Occurred() != nullptr || !record_losses(call.arg(0))) return nullptr;
   loop.has_trained = true;
-  tally_backward();
+  if (takes_turns) tally_backward();
   const auto run = [&] {
     ++backward_passes;
     PyObject* result = call();
@@ -176,7 +172,7 @@ PyObject* around_backward(const Call& call, PyObject* /*scope*/) {
     Py_XDECREF(PyObject_CallOneArg(loop_helpers.watch_parameters, call.arg(0)));
   }
   loop.has_trained = true;
-  if (accumulates) tally_backward();
+  if (accumulates && takes_turns) tally_backward();
   if (accumulates && !note_edge("backward")) return nullptr;
   const auto run = [&]() -> PyObject* {
     const Owned after(accumulates && loop_helpers.in_process_group

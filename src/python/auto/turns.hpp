@@ -1,14 +1,15 @@
 // What `stepscope ab` needs of Python: its frameworks' devices, and the size of a batch.
 #pragma once
 
-#include "python/record/support.hpp"
+#include "python/auto/inputs.hpp"
 
 namespace stepscope::python {
 
 extern bool takes_turns;
 
-// Of a top-level forward pass. `input` may be null.
-void tally_pass(PyObject* input, bool with_gradients);
+// Of top-level passes.
+void tally_pass(const Inputs& inputs, bool with_gradients);
+void tally_backward();
 
 void hook_turns();
 

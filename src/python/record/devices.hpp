@@ -19,6 +19,7 @@ enum class Hook : uint8_t {
   count_results,
   current_stream,
   defer_value,
+  drain,
   edge_stream,
   end_annotation,
   note_memory,
