@@ -38,6 +38,21 @@ void find_start_up(const read::RankView& view, const RankFacts& rank, Findings& 
 void replay_without_each(const Ledger& ledger, const RankFacts& rank, const Loop& loop,
                          Findings& findings);
 
+// The steps of one name make two loops if some have been thinned.
+struct DiagnosedLoop {
+  DiagnosedLoop(const Loop& loop, size_t first_finding);
+
+  const read::Process* process;
+  std::string_view name;
+  bool thinned;
+  size_t steps;
+  format::Range numbers;
+  double typical_ns;
+  size_t first_finding;
+  size_t finding_count = 0;
+};
+void extend_to_thinned_steps(std::span<const DiagnosedLoop> loops, Findings& findings);
+
 // Their costs are those of one step, and they list none.
 Findings find_in_kernels(const predict::WindowReplay& window);
 

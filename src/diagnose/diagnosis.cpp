@@ -182,6 +182,8 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
   }
   double run_ns = rank.other_steps_ns + time_of(copies);
   bool is_main = true;
+  const bool is_thinned = std::ranges::any_of(copies, &Loop::thinned);
+  std::vector<DiagnosedLoop> diagnosed;
   for (size_t index = 0; index < copies.size(); ++index) {
     Loop& loop = copies[index];
     if (loop.size() == 0 || run_ns <= 0) continue;
@@ -189,6 +191,7 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
       find_memory_growth(rank, loop, diagnosis.findings);
       find_growth_in_workers(rank, loop, diagnosis.findings);
     }
+    if (is_thinned) diagnosed.emplace_back(loop, diagnosis.findings.size());
     const predict::WindowReplay* window = predict::window_of(windows, loop);
     if (window != nullptr) add_kernel_findings(*window, &loop, diagnosis.findings);
     const ProcessFacts& facts = rank.processes.at(loop.process);
@@ -197,7 +200,10 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
     if (ledger.loop.trains()) name_growing_state(*ledger.loop.process, diagnosis.findings);
     if (window == nullptr) find_device_wait(ledger);
     replay_without_each(ledger, rank, rank.loops[index], diagnosis.findings);
+    if (is_thinned)
+      diagnosed.back().finding_count = diagnosis.findings.size() - diagnosed.back().first_finding;
   }
+  extend_to_thinned_steps(diagnosed, diagnosis.findings);
   for (const predict::WindowReplay& window : windows) {
     if (window.loop != nullptr) continue;
     add_kernel_findings(window, nullptr, diagnosis.findings);

@@ -251,7 +251,9 @@ Finding& Ledger::report(Kind kind, const Claim& claim, std::optional<size_t> col
   finding.note("step_count", std::ssize(claim.rows));
   finding.note("loop_steps", std::ssize(loop.steps));
   finding.note_whole("typical_step_ns", typical);
-  if (const auto every = period(claim)) finding.note("period_steps", *every);
+  // Among one step in N, a period shows only as its common multiple with N.
+  const bool is_sample = !loop.thinned && !loop.process->text("scopes_every").empty();
+  if (const auto every = period(claim); every && !is_sample) finding.note("period_steps", *every);
   if (loop.thinned) {
     finding.note("lacks", "scopes");
   } else if (!loop.process->text("version.python").empty() && loop.process->text("auto").empty()) {

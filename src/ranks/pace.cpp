@@ -50,7 +50,8 @@ Paces paces_of(const steptable::RankFacts& rank, const read::Selection& selectio
   for (const Loop& loop : rank.loops) {
     const PaceKey key{loop.process->attempt, std::string(loop.name), job_of(loop)};
     if (loop.thinned || loop.process->worker || paces.contains(key)) continue;
-    Pace pace{.is_of_trace = loop.process->is_a_trace()};
+    Pace pace{.is_of_trace = loop.process->is_a_trace(),
+              .one_step_in = loop.process->number("scopes_every").value_or(1)};
     Pace::Rank own{.rank = loop.process->rank};
     for (const Round& round : steady_rounds(loop, selection)) {
       pace.cells.push_back({round.step, 1, round.own, round.wait, own.rank, round.own, round.wait});

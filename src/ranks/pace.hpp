@@ -34,6 +34,7 @@ struct Pace {
   std::vector<Cell> cells;  // by step
   std::vector<Rank> ranks;
   bool is_of_trace = false;
+  int64_t one_step_in = 1;  // has a round, in a thinned run
 
   void merge(const Pace& other);
   [[nodiscard]] double total_ns() const;     // of one rank

@@ -292,6 +292,22 @@ bool blames_the_same_time(const Finding& finding, const Finding& straggler) {
   return std::ranges::binary_search(straggler.ranks, finding.rank) && same_cause;
 }
 
+// The steps with scopes are a sample of a lasting delay.
+void extend_to_thinned(Finding& straggler, int64_t one_step_in) {
+  if (one_step_in <= 1) return;
+  const auto times = static_cast<double>(one_step_in);
+  straggler.cost = std::llround(static_cast<double>(straggler.cost) * times);
+  for (const char* key : {"late_ns", "step_count"})
+    straggler.note_whole(key, straggler.number(key) * times);
+  std::vector<format::Range> joined;
+  for (const format::Range& range : straggler.steps) {
+    if (joined.empty() || format::wrapping_sub(range.low, joined.back().high) > one_step_in)
+      joined.push_back(range);
+    joined.back().high = std::max(joined.back().high, range.high);
+  }
+  straggler.steps = std::move(joined);
+}
+
 // Returns whether it is worth a finding still.
 bool keep_the_rest(Finding& finding, const Finding& straggler) {
   const int64_t rest = finding.cost - straggler.cost;
@@ -319,11 +335,12 @@ void find_stragglers(const read::Run& run, const read::Selection& selection, con
 
     for (const auto& [other_key, other] : paces) {
       if (other_key.attempt != key.attempt) continue;
-      run_ns = std::max(run_ns, other.total_ns());
+      run_ns = std::max(run_ns, other.total_ns() * static_cast<double>(other.one_step_in));
       if (other_key.step_name == key.step_name)
         slack = std::max(slack, other.typical_own() - pace.typical_own());
     }
     for (Finding& straggler : Inquiry(std::move(ranks), selection, key.step_name, pace).find()) {
+      if (straggler.text("pattern") != "spikes") extend_to_thinned(straggler, pace.one_step_in);
       // A pipeline still fills and drains through that rank.
       const auto most = static_cast<double>(straggler.cost);
       const double least = std::max(most - slack * straggler.number("step_count"), 0.0);

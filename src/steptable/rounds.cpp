@@ -71,8 +71,10 @@ std::vector<Round> rounds_of(const Loop& loop) {
   if (loop.process->is_a_trace()) return rounds_of_trace(loop);
   const std::vector<int64_t>& ends = ends_of(loop);
   const Times waits = waits_of(loop);
-  // What thinned steps waited is not known, so a round then begins with its step.
+  // When a thinned step's last collective ended is not known. A round is then its step and the gap
+  // after it, which stands for the one before.
   const bool thinned = !loop.process->text("scopes_every").empty();
+  const Times totals = thinned ? loop.wall().totals() : Times();
   std::vector<Round> rounds;
   int64_t lap = 0;
   std::optional<size_t> previous;
@@ -85,7 +87,8 @@ std::vector<Round> rounds_of(const Loop& loop) {
       const bool profiled = std::ranges::any_of(loop.process->windows, [&](const auto& window) {
         return window.slowed(from, ends[row]);
       });
-      const auto length = static_cast<double>(std::max<int64_t>(ends[row] - from, 0));
+      const double length =
+          thinned ? totals[row] : static_cast<double>(std::max<int64_t>(ends[row] - from, 0));
       const double wait = std::clamp<double>(waits[row], 0, length);
       if (!profiled && !read::overlaps_loss(loop.losses, {from, ends[row]}))
         rounds.push_back(

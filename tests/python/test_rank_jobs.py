@@ -59,8 +59,8 @@ threading.Thread(target=abort_when_noted, daemon=True).start()
 """
 
 
-def run_ranks(programs, source, size, prelude=PRELUDE + JOIN):
-    settings = {"WORLD_SIZE": size, "GLOO_SOCKET_IFNAME": "lo", "STEPSCOPE_ATTEMPT": "job"}
+def run_ranks(programs, source, size, prelude=PRELUDE + JOIN, **settings):
+    settings |= {"WORLD_SIZE": size, "GLOO_SOCKET_IFNAME": "lo", "STEPSCOPE_ATTEMPT": "job"}
     ranks = [programs.start(source, prelude=prelude, RANK=rank, **settings) for rank in range(size)]
     try:
         return [rank.communicate(timeout=PATIENCE)[1] for rank in ranks]
@@ -270,3 +270,19 @@ def test_steps_of_a_trace_may_overlap_by_rounding(tmp_path):
         event["dur"] += 0.002 * event["name"].startswith("ProfilerStep")
     file.write_text(json.dumps(trace))
     assert ss.open(file).what_if({"host": 1})["before_ns"] == pytest.approx(before, abs=10)
+
+
+@pytest.mark.parametrize("late", ["visit", "then"])
+def test_a_straggler_of_a_thinned_run_is_found_with_its_whole_cost(programs, path, late):
+    source = f"""
+        visit = then = lambda *_: None
+        {late} = lambda *_: time.sleep(0.01 + 0.04 * rank)
+        train(torch.nn.parallel.DistributedDataParallel(model), batches(120, visit), then)
+        dist.destroy_process_group()
+    """
+    assert run_ranks(programs, source, 2, STEPSCOPE_SCOPES_EVERY=3) == ["", ""]
+    findings = report(path)["findings"]
+    (found,) = stragglers({"findings": findings})
+    assert found["rank"] == 1
+    assert found["gain_ns"] > 0.6 * 120 * 40e6
+    assert sum(each["share"] for each in findings if 1 in each["ranks"]) < 1.1
