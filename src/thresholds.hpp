@@ -98,6 +98,7 @@ constexpr double kTimeSlice = 15e6;          // ns; also too short for a sampled
 constexpr size_t kFewestPeriodicSpikes = 4;  // the machine's hiccups keep no period
 constexpr double kLongStall = 25e6;          // ns; at a known line, it is worth a finding
 constexpr double kLeastShareIfLong = 0.001;  // from this share of the run on
+constexpr double kWaitsBehindOthers = 4;     // times its own wait for a core, among threads
 constexpr double kMuchContention = 0.15;     // of the run; a stall must then exceed a step's wait
 constexpr double kAlikeStalls = 3;           // times as large; one with no line goes with its like
 constexpr size_t kMostStallLines = 16;       // in one scope

@@ -57,8 +57,16 @@ void drop_rises_within_noise(Findings& findings) {
   });
 }
 
+bool steps_overlap(const RankFacts& rank, std::string_view name) {
+  const auto overlap = [](const read::Step* a, const read::Step* b) { return b->start < a->end; };
+  return std::ranges::any_of(rank.loops, [&](const Loop& loop) {
+    return loop.name == name && std::ranges::adjacent_find(loop.steps, overlap) != loop.steps.end();
+  });
+}
+
 // It leaves stalls behind too, which are long only because the machine has made the steps so.
-void drop_stalls_within_noise(Findings& findings) {
+// Threads that step side by side also wait for the GIL while its holder waits for a core.
+void drop_stalls_within_noise(const RankFacts& rank, Findings& findings) {
   const auto in_a_step = [](const Finding& finding) {
     return static_cast<double>(finding.cost) / std::max(finding.number("step_count"), 1.0);
   };
@@ -68,8 +76,10 @@ void drop_stalls_within_noise(Findings& findings) {
       waits[finding.step_name] = in_a_step(finding);
   }
   std::erase_if(findings, [&](const Finding& finding) {
-    return finding.kind == Kind::stall && finding.share < limit::kLeastShare &&
-           in_a_step(finding) < waits[finding.step_name];
+    if (finding.kind != Kind::stall || !waits.contains(finding.step_name)) return false;
+    const double times_the_wait = in_a_step(finding) / waits[finding.step_name];
+    return (finding.share < limit::kLeastShare && times_the_wait < 1) ||
+           (times_the_wait < limit::kWaitsBehindOthers && steps_overlap(rank, finding.step_name));
   });
 }
 
@@ -226,7 +236,7 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
   }
   std::erase_if(diagnosis.findings, comes_and_goes_by_itself);
   drop_rises_within_noise(diagnosis.findings);
-  drop_stalls_within_noise(diagnosis.findings);
+  drop_stalls_within_noise(rank, diagnosis.findings);
   std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::cost);
   return diagnosis;
 }

@@ -237,6 +237,22 @@ TEST_F(Diagnose, ASmallStallIsNotBlamedIfAStepWaitsLongerForACore) {
   EXPECT_THAT(beside_waits_of(100), ElementsAre("contention 200-399"));
 }
 
+TEST_F(Diagnose, ThreadsThatStepSideBySideWaitForEachOtherOnABusyMachine) {
+  const auto with_stalls_of = [&](double length, bool side_by_side) {
+    FakeLoop loop;
+    loop.run(400, [&](Turn& turn) {
+      if (within(turn, 200, 399)) turn.backward += turn.run_queue = 20;
+      if (within(turn, 100, 130) && turn.number % 10 == 0) turn.unscoped = length, turn.line = 7;
+    });
+    if (side_by_side) loop.script.step("train", 400, loop.now - ms(3), loop.now - ms(2));
+    return found_in(loop.finish());
+  };
+  const auto stall = testing::Contains(testing::StartsWith("stall 100 110"));
+  EXPECT_THAT(with_stalls_of(60, false), stall);
+  EXPECT_THAT(with_stalls_of(60, true), testing::Not(stall));
+  EXPECT_THAT(with_stalls_of(200, true), stall);
+}
+
 TEST_F(Diagnose, ABusyMachineStretchesAPauseButDoesNotHideIt) {
   EXPECT_THAT(found([](Turn& turn) {
                 if (turn.number % 20 == 10) turn.pause = "checkpoint", turn.pause_ms = 10;
