@@ -108,6 +108,19 @@ def test_diff_follows_a_line_that_has_moved(programs, tmp_path):
     assert 10e6 < line["time_ns"]["a"] < line["time_ns"]["b"] - 10e6
 
 
+def test_diff_tells_apart_the_calls_of_one_line(programs, tmp_path):
+    source = """
+        import subprocess, threading
+        for name in "ab":
+            with ss.start(name, auto=True):
+                for _ in ss.steps(range(12)):
+                    subprocess.run(["sleep", "0.03"]); threading.Event().wait(0.03)
+    """
+    programs.run(source)
+    text = command("diff", tmp_path / "a", tmp_path / "b").stdout
+    assert ("calls run" in text, "calls wait" in text) == (True, True)
+
+
 def test_a_script_without_steps_has_a_budget_and_lines(tmp_path, path):
     (tmp_path / "s.py").write_text("import subprocess\nsubprocess.run(['sleep', '0.5'])\n")
     assert "s.py:2 <module>" in command("run", "-o", path, tmp_path / "s.py").stderr

@@ -25,6 +25,14 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:+.1f}%"
 
 
+def _label(line: Json, shown: list[Json]) -> str:
+    """A line has a row for each function that it calls."""
+    where: str = line["where"]
+    if not line["calls"] or sum(other["where"] == where for other in shown) == 1:
+        return where
+    return f"{where.rpartition(' ')[0]} calls {line['calls'].rpartition(' ')[2]}"
+
+
 def _title(diff: Json) -> str:
     steps = diff["steps"][0]
     time = steps["mean_ns"]
@@ -103,7 +111,7 @@ def tables(diff: Json) -> Iterator[list[list[str]]]:
             rows.append(_row("  " + scope["path"], scope["self_ns"], units.duration))
         yield rows
         if lines := steps["lines"][:_MOST_LINES]:
-            rows = [_row(line["where"], line["time_ns"], units.duration) for line in lines]
+            rows = [_row(_label(line, lines), line["time_ns"], units.duration) for line in lines]
             yield [["sampled lines", *columns], *rows]
     if diff["memory"]:
         peaks = [_row(peak["source"], peak["peak_bytes"], units.size) for peak in diff["memory"]]
