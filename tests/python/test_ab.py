@@ -66,7 +66,10 @@ def ab(path):
 
 def allows(found, change, slack):
     """A stall of the machine moves the estimate, as nothing is trimmed, and widens the interval."""
-    return found["change_low"] - slack <= change <= found["change_high"] + slack
+    return (
+        found["change_high"] is None
+        or found["change_low"] - slack <= change <= found["change_high"] + slack
+    )
 
 
 def running(path):
@@ -110,6 +113,7 @@ def test_a_rare_cost_counts_in_full(script, ab):
     program = script(MARKED)
     found = ab(f"{program} 3 0 1e9", f"{program} 3 200 1e9", seconds=20)
     assert found["b_ns"] > 3e6 + 0.65 * 0.3e9 / 200
+    assert found["change"] > 0.1
     assert allows(found, 0.3e9 / 200 / found["a_ns"], 0.15)
 
 

@@ -19,7 +19,7 @@ optimizer, x = torch.optim.SGD(model.parameters(), 0.01), torch.ones(4)
 PLAIN = """
     import json
     def prepare():
-        time.sleep(0.4)  # prepare
+        time.sleep(0.8)  # prepare
     def slow(number):
         time.sleep(0.015)  # slow
     ss.start("run", auto=True)
@@ -31,7 +31,7 @@ PLAIN = """
                 time.sleep(0.005)
         with ss.scope("save"):
             time.sleep(0.002)
-    time.sleep(0.2)  # end
+    time.sleep(0.6)  # end
     ss.stop()
 """
 
