@@ -181,6 +181,7 @@ constexpr double kBlockedLaunch = 3;        // times the usual length of that ca
 constexpr double kDriverShare = 0.1;        // of the launches, for a thread to be part of the loop
 constexpr int64_t kDispatch = 1'000'000;    // ns between launches; more is other work of the host's
 constexpr double kLeastKernelGain = 0.03;   // of a step, as a few steps say little
+constexpr double kLeastInThinned = 0.3;     // of its cost in a step with scopes; less is noise
 constexpr double kInAllSampledSteps = 0.9;  // of those with scopes, to stand for thinned ones
 constexpr double kInMostSteps = 0.6;        // what a window has in fewer may be rare in the run
 constexpr double kPresent = 0.25;           // of its mean, for a step to have it

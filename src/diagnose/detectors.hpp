@@ -45,9 +45,9 @@ struct DiagnosedLoop {
   const read::Process* process;
   std::string_view name;
   bool thinned;
-  size_t steps;
+  double steps;
   format::Range numbers;
-  double typical_ns;
+  double mean_ns;
   size_t first_finding;
   size_t finding_count = 0;
 };

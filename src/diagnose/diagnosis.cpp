@@ -201,9 +201,9 @@ Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
       find_memory_growth(rank, loop, diagnosis.findings);
       find_growth_in_workers(rank, loop, diagnosis.findings);
     }
-    if (is_thinned) diagnosed.emplace_back(loop, diagnosis.findings.size());
     const predict::WindowReplay* window = predict::window_of(windows, loop);
     if (window != nullptr) add_kernel_findings(*window, &loop, diagnosis.findings);
+    if (is_thinned) diagnosed.emplace_back(loop, diagnosis.findings.size());
     const ProcessFacts& facts = rank.processes.at(loop.process);
     Ledger ledger(std::move(loop), facts, run_ns, diagnosis.findings);
     run_detectors(ledger, rank.loops[index]);

@@ -25,4 +25,8 @@ struct Diagnosis {
 Diagnosis diagnose(const read::RankView& view, const read::Selection& selection,
                    const RankFacts& rank, const predict::WindowReplays& windows);
 
+// Whether a cost of each step with scopes is one of the thinned steps too, if so much of it fits
+// in.
+bool is_in_thinned_steps(double fits_ns, double each_ns, double step_ns);
+
 }  // namespace stepscope::diagnose

@@ -4,6 +4,20 @@ namespace stepscope::ranks {
 
 using steptable::Loop;
 
+namespace {
+
+void add_thinned_steps(const steptable::RankFacts& rank, const Loop& scoped, Pace& pace) {
+  for (const Loop& loop : rank.loops) {
+    if (!loop.thinned || loop.process != scoped.process || loop.name != scoped.name) continue;
+    pace.thinned_steps = static_cast<double>(loop.size());
+    pace.thinned_ns = steptable::sum(loop.wall().totals());
+    pace.first_step = std::min(loop.steps.front()->number, scoped.steps.front()->number);
+    pace.last_step = std::max(loop.steps.back()->number, scoped.steps.back()->number);
+  }
+}
+
+}  // namespace
+
 double Pace::Cell::lead(double its_own, double its_wait) const {
   if (ranks < 2) return 0;
   const auto others = static_cast<double>(ranks - 1);
@@ -50,8 +64,7 @@ Paces paces_of(const steptable::RankFacts& rank, const read::Selection& selectio
   for (const Loop& loop : rank.loops) {
     const PaceKey key{loop.process->attempt, std::string(loop.name), job_of(loop)};
     if (loop.thinned || loop.process->worker || paces.contains(key)) continue;
-    Pace pace{.is_of_trace = loop.process->is_a_trace(),
-              .one_step_in = loop.process->number("scopes_every").value_or(1)};
+    Pace pace{.is_of_trace = loop.process->is_a_trace()};
     Pace::Rank own{.rank = loop.process->rank};
     for (const Round& round : steady_rounds(loop, selection)) {
       pace.cells.push_back({round.step, 1, round.own, round.wait, own.rank, round.own, round.wait});
@@ -63,6 +76,7 @@ Paces paces_of(const steptable::RankFacts& rank, const read::Selection& selectio
     own.own /= static_cast<double>(own.steps);
     own.wait /= static_cast<double>(own.steps);
     pace.ranks = {own};
+    add_thinned_steps(rank, loop, pace);
     paces[key] = std::move(pace);
   }
   return paces;

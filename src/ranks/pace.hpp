@@ -34,7 +34,11 @@ struct Pace {
   std::vector<Cell> cells;  // by step
   std::vector<Rank> ranks;
   bool is_of_trace = false;
-  int64_t one_step_in = 1;  // has a round, in a thinned run
+  // Of one rank: the steps without scopes, which have no rounds.
+  double thinned_steps = 0;
+  double thinned_ns = 0;
+  int64_t first_step = 0;  // of all
+  int64_t last_step = 0;
 
   void merge(const Pace& other);
   [[nodiscard]] double total_ns() const;     // of one rank

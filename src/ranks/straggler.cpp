@@ -292,20 +292,18 @@ bool blames_the_same_time(const Finding& finding, const Finding& straggler) {
   return std::ranges::binary_search(straggler.ranks, finding.rank) && same_cause;
 }
 
-// The steps with scopes are a sample of a lasting delay.
-void extend_to_thinned(Finding& straggler, int64_t one_step_in) {
-  if (one_step_in <= 1) return;
-  const auto times = static_cast<double>(one_step_in);
-  straggler.cost = std::llround(static_cast<double>(straggler.cost) * times);
-  for (const char* key : {"late_ns", "step_count"})
-    straggler.note_whole(key, straggler.number(key) * times);
-  std::vector<format::Range> joined;
-  for (const format::Range& range : straggler.steps) {
-    if (joined.empty() || format::wrapping_sub(range.low, joined.back().high) > one_step_in)
-      joined.push_back(range);
-    joined.back().high = std::max(joined.back().high, range.high);
-  }
-  straggler.steps = std::move(joined);
+// A steady delay is in the thinned steps too, as far as they are longer than a round without it.
+void extend_to_thinned(Finding& straggler, const Pace& pace) {
+  if (pace.thinned_steps == 0 || straggler.text("pattern") != "steady") return;
+  const auto rounds = static_cast<double>(pace.cells.size());
+  const double each = static_cast<double>(straggler.cost) / rounds;
+  const double step = pace.thinned_ns / pace.thinned_steps;
+  const double fits = std::min(each, step - (pace.total_ns() / rounds - each));
+  if (!diagnose::is_in_thinned_steps(fits, each, step)) return;
+  straggler.cost += std::llround(fits * pace.thinned_steps);
+  straggler.note("late_ns", straggler.cost);
+  straggler.note_whole("step_count", straggler.number("step_count") + pace.thinned_steps);
+  straggler.steps = {{pace.first_step, pace.last_step}};
 }
 
 // Returns whether it is worth a finding still.
@@ -331,23 +329,27 @@ void find_stragglers(const read::Run& run, const read::Selection& selection, con
       if (rank.front()->attempt == key.attempt) ranks[rank.front()->rank] = std::move(rank);
     }
     double run_ns = 0;
-    double slack = 0;  // in a step, as another stage is slower anyway
+    double rounds_ns = 0;  // the part of it in which a straggler can be seen
+    double slack = 0;      // in a step, as another stage is slower anyway
 
     for (const auto& [other_key, other] : paces) {
       if (other_key.attempt != key.attempt) continue;
-      run_ns = std::max(run_ns, other.total_ns() * static_cast<double>(other.one_step_in));
+      run_ns = std::max(run_ns, other.total_ns() + other.thinned_ns);
+      rounds_ns = std::max(rounds_ns, other.total_ns());
       if (other_key.step_name == key.step_name)
         slack = std::max(slack, other.typical_own() - pace.typical_own());
     }
     for (Finding& straggler : Inquiry(std::move(ranks), selection, key.step_name, pace).find()) {
-      if (straggler.text("pattern") != "spikes") extend_to_thinned(straggler, pace.one_step_in);
+      const auto seen = static_cast<double>(straggler.cost);
+      extend_to_thinned(straggler, pace);
       // A pipeline still fills and drains through that rank.
       const auto most = static_cast<double>(straggler.cost);
       const double least = std::max(most - slack * straggler.number("step_count"), 0.0);
       straggler.set_gain({(least + most) / 2, least, most});
 
       straggler.share = static_cast<double>(straggler.cost) / run_ns;
-      if (straggler.share < limit::kLeastShare) continue;
+      if (straggler.share * run_ns * (seen / std::max(most, 1.0)) < limit::kLeastShare * rounds_ns)
+        continue;
       Findings kept;
       for (Finding& finding : findings) {
         const bool twice = blames_the_same_time(finding, straggler);

@@ -53,7 +53,8 @@ STEPSCOPE_MEMBERS(diagnose::Finding, kind, step_name, steps, cost, low, high, sh
                   stacks)
 STEPSCOPE_MEMBERS(diagnose::ThreadStack, thread, frames)
 STEPSCOPE_MEMBERS(format::Series, name, unit, kind)
-STEPSCOPE_MEMBERS(ranks::Pace, cells, ranks, is_of_trace, one_step_in)
+STEPSCOPE_MEMBERS(ranks::Pace, cells, ranks, is_of_trace, thinned_steps, thinned_ns, first_step,
+                  last_step)
 STEPSCOPE_MEMBERS(ranks::PaceKey, attempt, step_name, job)
 STEPSCOPE_MEMBERS(read::StepKey, name, number)
 #undef STEPSCOPE_MEMBERS

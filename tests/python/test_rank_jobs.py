@@ -281,8 +281,19 @@ def test_a_straggler_of_a_thinned_run_is_found_with_its_whole_cost(programs, pat
         dist.destroy_process_group()
     """
     assert run_ranks(programs, source, 2, STEPSCOPE_SCOPES_EVERY=3) == ["", ""]
-    findings = report(path)["findings"]
-    (found,) = stragglers({"findings": findings})
+    whole = report(path)
+    (found,) = stragglers(whole)
     assert found["rank"] == 1
-    assert found["gain_ns"] > 0.6 * 120 * 40e6
-    assert sum(each["share"] for each in findings if 1 in each["ranks"]) < 1.1
+    assert 0.6 * 120 * 40e6 < found["gain_ns"] < 120 * whole["steps"][0]["wall_mean_ns"]
+
+
+def test_a_straggler_in_just_the_steps_with_scopes_is_not_multiplied(programs, path):
+    source = """
+        late = lambda index: time.sleep(0.002 + 0.1 * rank * (index % 5 == 0))
+        train(torch.nn.parallel.DistributedDataParallel(model), batches(150, late))
+        dist.destroy_process_group()
+    """
+    assert run_ranks(programs, source, 2, STEPSCOPE_SCOPES_EVERY=5) == ["", ""]
+    whole = report(path)
+    (found,) = stragglers(whole)
+    assert 0.6 * 30 * 100e6 < found["gain_ns"] < 150 * whole["steps"][0]["wall_mean_ns"]

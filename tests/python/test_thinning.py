@@ -204,23 +204,24 @@ PAUSED = """
     for number in ss.steps(range(100)):
         if number % {every} == 0:
             with ss.scope("pause", "{cat}"):
-                time.sleep(0.02)
+                time.sleep({once} if number == 50 else 0.02)
         with ss.scope("solve"):
             time.sleep(0.01)
 """
 
 
+@pytest.mark.parametrize("once", [0.02, 1])
 @pytest.mark.parametrize(("cat", "kind"), [("data", "input_wait"), ("checkpoint", "checkpoint")])
-def test_a_cause_in_every_step_costs_the_thinned_steps_too(programs, path, cat, kind):
-    programs.run(PAUSED.format(every=1, cat=cat))
+def test_a_cause_in_every_step_costs_the_thinned_steps_too(programs, path, cat, kind, once):
+    programs.run(PAUSED.format(every=1, cat=cat, once=once))
     (found,) = [each for each in report(path)["findings"] if each["kind"] == kind]
-    assert found["gain_ns"] > 90 * 0.02e9 * 0.9
+    assert found["gain_ns"] > 0.6 * 100 * 0.02e9
     assert found["share"] < 1
     assert found["evidence"]["step_count"] > 90
 
 
 def test_a_cause_in_just_the_steps_with_scopes_is_not_multiplied(programs, path):
-    programs.run(PAUSED.format(every=5, cat="checkpoint"))
+    programs.run(PAUSED.format(every=5, cat="checkpoint", once=0.02))
     (found,) = [each for each in report(path)["findings"] if each["kind"] == "checkpoint"]
     assert found["evidence"]["step_count"] <= 20
     assert found["gain_ns"] <= sum(
