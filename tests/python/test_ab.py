@@ -66,10 +66,9 @@ def ab(path):
 
 def allows(found, change, slack):
     """A stall of the machine moves the estimate, as nothing is trimmed, and widens the interval."""
-    return (
-        found["change_high"] is None
-        or found["change_low"] - slack <= change <= found["change_high"] + slack
-    )
+    if found["change_high"] is None:  # too few blocks for one
+        return abs(found["change"] - change) <= slack
+    return found["change_low"] - slack <= change <= found["change_high"] + slack
 
 
 def running(path):
